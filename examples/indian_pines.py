@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from tensorly.datasets import load_indian_pines
 
 import clearcube
-from clearcube.figures import draw_band
+from clearcube.results.figures import draw_band
 
 # Noisy bands at the blue end and on the edge of a water absorption.
 BANDS = (1, 103)

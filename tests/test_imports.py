@@ -8,22 +8,18 @@ import pytest
 import clearcube
 
 PACKAGE = Path(clearcube.__file__).parent
-# From the top down. A module may import its own package and those of any later line; the maths may share.
+# From the top down. A module may import its own package and those of any later line.
 LAYERS = [
     "cli",
     "compare",
     "files",
-    "sink spectra summary",
-    "report table",
+    "report",
     "api metrics simulate",
-    "source",
-    "cluster inputs result",
-    "figures fitted frame",
-    "residuals scene",
-    "formats pipeline",
-    "plan",
+    "results",
+    "inputs",
+    "execution formats",
     "methods",
-    "lowrank noise spatial",
+    "linalg",
     "engine",
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
@@ -47,9 +43,9 @@ def imports_by_part():
 
 def test_imports_run_downwards_only():
     pairs = set(imports_by_part())
-    assert ("api", "result") in pairs
+    assert ("api", "results") in pairs
     sideways_or_up = {(part, imported) for part, imported in pairs if DEPTH[part] >= DEPTH[imported]}
-    assert {pair for pair in sideways_or_up if {DEPTH[part] for part in pair} != {DEPTH["noise"]}} == set()
+    assert sideways_or_up == set()
 
 
 def test_formats_and_maths_never_import_each_other():
@@ -60,7 +56,6 @@ def test_formats_and_maths_never_import_each_other():
         "compare",
         "files",
         "inputs",
-        "sink",
     }
 
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from clearcube.api import denoise as denoise
-    from clearcube.result import Result as Result
+    from clearcube.results.result import Result as Result
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `clearcube --help` does not wait for NumPy.
-_NAMES = {"denoise": "api", "Result": "result", "open": "formats", "denoise_file": "files"}
+_NAMES = {"denoise": "api", "Result": "results.result", "open": "formats", "denoise_file": "files.denoise"}
 _MODULES = ("compare", "formats", "metrics", "simulate")
 
 

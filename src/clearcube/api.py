@@ -7,10 +7,10 @@ from typing import Any
 from array_api_compat import is_dask_array
 
 from clearcube.engine.arrays import Array, Progress, namespace, zeros
-from clearcube.inputs import describe, settings_for
-from clearcube.plan import Piece, Plan
-from clearcube.result import Result
-from clearcube.scene import rows_of, run
+from clearcube.execution.plan import Piece, Plan
+from clearcube.execution.scene import rows_of, run
+from clearcube.inputs.describe import describe, settings_for
+from clearcube.results.result import Result
 
 
 def denoise(
@@ -97,7 +97,7 @@ def denoise(
     )
     plans: Sequence[Plan]
     if is_dask_array(scene.values):
-        from clearcube.cluster.lazy import denoise_lazily
+        from clearcube.execution.cluster.lazy import denoise_lazily
 
         plans, arrays = denoise_lazily(scene, settings)
     else:

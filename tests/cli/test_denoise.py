@@ -78,7 +78,7 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(line, message):
 STALLS_AFTER_A_STRIP = """
 import time
 from clearcube.cli import main
-from clearcube.sink import Sink
+from clearcube.files.sink import Sink
 
 write = Sink.__call__
 Sink.__call__ = lambda sink, piece: (write(sink, piece), print("written", flush=True), time.sleep(600))

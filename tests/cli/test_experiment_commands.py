@@ -11,8 +11,9 @@ from scipy import io, ndimage
 from spectral import envi
 
 import clearcube
-from clearcube import metrics, simulate, source
+from clearcube import metrics, simulate
 from clearcube.cli import main
+from clearcube.inputs import source
 
 CLEAN = (ndimage.gaussian_filter(np.random.default_rng(0).random((70, 12, 5)), 1) * 4000).astype(np.uint16)
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clearcube import formats
-from clearcube.formats.envi_header import Header
+from clearcube.formats.envi.header import Header
 
 CUBE = np.arange(1000, 1000 + 6 * 4 * 3, dtype=np.uint16).reshape(6, 4, 3)
 PLANES = CUBE.transpose(2, 0, 1).astype("<u2").tobytes()

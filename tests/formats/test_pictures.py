@@ -60,8 +60,8 @@ def test_a_jpeg_compressed_tiff_comes_back_lossless(tmp_path):
 
 
 def test_overviews_too_costly_to_rebuild_are_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr("clearcube.formats.geotiff.OVERVIEW_CACHE_BYTES", 1000)
-    monkeypatch.setattr("clearcube.formats.geotiff.OVERVIEW_BANDS", 4)
+    monkeypatch.setattr("clearcube.formats.tiff.geotiff.OVERVIEW_CACHE_BYTES", 1000)
+    monkeypatch.setattr("clearcube.formats.tiff.geotiff.OVERVIEW_BANDS", 4)
     assert "overviews" in rewrite(SAMPLES["geotiff_tiled"](tmp_path).path, tmp_path / "out.tif")[0]
 
 

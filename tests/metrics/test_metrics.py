@@ -8,7 +8,8 @@ from scipy.spatial.distance import cosine
 from skimage import data
 from skimage.metrics import normalized_root_mse, peak_signal_noise_ratio, structural_similarity
 
-from clearcube import metrics, source
+from clearcube import metrics
+from clearcube.inputs import source
 
 
 def make_pair(shape=(45, 52, 5), seed=0):

@@ -71,7 +71,7 @@ def denoise(inputs: tuple[str, ...], force: bool, **settings: Any) -> None:
 
 
 def _denoise_one(path: str, outputs: dict[str, Any], **settings: Any) -> None:
-    from clearcube.files import denoise_file
+    from clearcube.files.denoise import denoise_file
 
     started = time.perf_counter()
     with progress_bar(path) as progress:

@@ -21,9 +21,9 @@ FOUND = ("rank", "converged", "findings", "rebuilt_bands", "unchanged_bands")
 def info(path: str, as_json: bool, variable: str | None, band_axis: int | None, memory: str | None) -> None:
     """Print a file's size, bands and no-data value, and the noise found in it."""
     from clearcube import formats
-    from clearcube.fitted import Fitted
-    from clearcube.inputs import describe, settings_for
-    from clearcube.scene import run
+    from clearcube.execution.scene import run
+    from clearcube.inputs.describe import describe, settings_for
+    from clearcube.results.fitted import Fitted
 
     with formats.open(path, variable=variable, band_axis=band_axis) as image:
         scene, _ = describe(image)
@@ -40,7 +40,7 @@ def info(path: str, as_json: bool, variable: str | None, band_axis: int | None, 
 
 
 def _facts(image: Any) -> dict[str, str]:
-    from clearcube.fitted import band_ranges, size_in_words
+    from clearcube.results.fitted import band_ranges, size_in_words
 
     facts = {"format": image.format, "size": f"{size_in_words(image.shape)}, {image.dtype}"}
     if image.wavelengths is not None:

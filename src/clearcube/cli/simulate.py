@@ -55,8 +55,8 @@ def simulate(
 
     from clearcube import formats
     from clearcube.formats.dtypes import to_stored
+    from clearcube.inputs.source import Source
     from clearcube.simulate.apply import noisy_strips
-    from clearcube.source import Source
 
     saturated = 0
     provenance = f"clearcube {__version__} simulate, case {case}, seed {seed}"

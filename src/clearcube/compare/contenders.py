@@ -11,7 +11,7 @@ import numpy as np
 from clearcube import methods as own
 from clearcube.api import denoise
 from clearcube.compare import rivals
-from clearcube.result import Result
+from clearcube.results.result import Result
 
 Denoiser: TypeAlias = Callable[[np.ndarray], Any]
 """Takes the noisy array, and returns an array of its shape or a `Result`."""

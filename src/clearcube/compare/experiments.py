@@ -11,9 +11,9 @@ from clearcube.compare.figures import Panel
 from clearcube.compare.table import METRIC_COLUMNS, REAL_COLUMNS, Comparison, Row
 from clearcube.engine.arrays import Array
 from clearcube.engine.missing import PICTURE_BANDS
+from clearcube.inputs.source import Source
 from clearcube.simulate import Noise, add_noise
 from clearcube.simulate.cases import CUBE_CASES, by_name
-from clearcube.source import Source
 
 Cases: TypeAlias = str | Iterable[str] | Mapping[str, str | Noise]
 """Names of cases, or a mapping from labels to names or noise models."""

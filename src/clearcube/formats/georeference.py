@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from clearcube.formats.envi_header import Header
+from clearcube.formats.envi.header import Header
 
 ENVI_KEYS = ("map info", "projection info", "coordinate system string")
 

@@ -6,8 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from clearcube.formats import envi_names
 from clearcube.formats.checks import reading
+from clearcube.formats.envi import names as envi_names
 from clearcube.formats.image import Image, Source
 
 SUFFIXES = {
@@ -19,6 +19,18 @@ SUFFIXES = {
     "zarr_store": (".zarr",),
     "png": (".png",),
     "jpeg": (".jpg", ".jpeg"),
+}
+MODULES = {
+    "npy": "npy",
+    "envi": "envi.adapter",
+    "geotiff": "tiff.geotiff",
+    "hdf5": "containers.hdf5",
+    "netcdf3": "containers.netcdf3",
+    "zarr_store": "containers.zarr_store",
+    "matlab": "matlab.adapter",
+    "png": "pictures.png",
+    "jpeg": "pictures.jpeg",
+    "band_folder": "pictures.band_folder",
 }
 ADAPTERS = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 SIGNATURES = {
@@ -94,4 +106,4 @@ def _adapter_for_input(path: Path) -> str:
 
 
 def _load(name: str) -> ModuleType:
-    return import_module(f"clearcube.formats.{name}")
+    return import_module(f"clearcube.formats.{MODULES[name]}")

@@ -3,6 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-from clearcube.methods import ggmm
+from clearcube.methods.ggmm import model as ggmm
 
 METHOD = replace(ggmm.METHOD, fit=partial(ggmm.fit, learn_shapes=False))

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from clearcube.engine.threads import parallel_map
+from clearcube.inputs.source import fill_from_nearest
 from clearcube.metrics.pair import Pair, mean_of_bands
-from clearcube.source import fill_from_nearest
 
 SIDE = 256
 WAVELENGTHS = np.array([6, 12, 24, 48])

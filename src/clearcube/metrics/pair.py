@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from clearcube.source import Source
+from clearcube.inputs.source import Source
 
 
 class Pair:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.fitted import Fitted
-from clearcube.plan import Piece
-from clearcube.residuals import residual
-from clearcube.scene import rows_of
+from clearcube.execution.plan import Piece
+from clearcube.execution.scene import rows_of
+from clearcube.results.fitted import Fitted
+from clearcube.results.residuals import residual
 
 # These bound the page: 4 bytes for a value of a picture or a spectrum, 22 for a point of the profiles.
 PICTURE_VALUES = 2_400_000

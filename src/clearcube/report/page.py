@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from clearcube import __version__
-from clearcube.fitted import Fitted
 from clearcube.report.evidence import UNTOUCHED, Evidence, Grid, Observer, Values, spread
-from clearcube.residuals import band_correlation, residual
+from clearcube.results.fitted import Fitted
+from clearcube.results.residuals import band_correlation, residual
 
 LEVELS = 2**14 - 1
 HISTOGRAM_BINS = 61

@@ -8,9 +8,9 @@ import numpy as np
 
 from clearcube.engine.arrays import Array
 from clearcube.engine.threads import blocks, parallel_map
+from clearcube.inputs.source import Source
 from clearcube.simulate.cases import by_name
 from clearcube.simulate.models import Noise, Scene
-from clearcube.source import Source
 
 
 def add_noise(cube: Array, noise: Noise | str, *, seed: int = 0, mask: Array | None = None) -> Array:

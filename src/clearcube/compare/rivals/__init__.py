@@ -4,7 +4,7 @@ from importlib import import_module
 
 import numpy as np
 
-from clearcube.source import Source, fill_from_nearest
+from clearcube.inputs.source import Source, fill_from_nearest
 
 NAMES = ("bm4d", "tdl", "kbr", "ggmm-epll")
 

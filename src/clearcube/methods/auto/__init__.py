@@ -15,11 +15,11 @@ import numpy as np
 from clearcube.engine.arrays import Array, namespace
 from clearcube.engine.contract import Method, Model, Request, Restored, Strip
 from clearcube.methods.auto.cube import CubeModel, learn_cube
+from clearcube.methods.auto.noise.picture import estimate_noise
 from clearcube.methods.auto.picture import learn_picture
 from clearcube.methods.auto.screen import Screened, Sensor, screen
 from clearcube.methods.auto.settle import Settled, observed
 from clearcube.methods.unchanged import Unchanged
-from clearcube.noise.picture import estimate_noise
 
 # Between these numbers of bands, the data decide whether the scene has a low rank.
 FEWEST_CUBE_BANDS, MOST_PICTURE_BANDS = 6, 20

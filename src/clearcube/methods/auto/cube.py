@@ -8,17 +8,13 @@ import numpy as np
 from clearcube.engine.arrays import Array, beside, either, namespace, times, total
 from clearcube.engine.contract import Request, Restored, Strip
 from clearcube.engine.threads import blocks, parallel_map
-from clearcube.lowrank.moments import Moments, measure_moments
-from clearcube.lowrank.refine import refitted, smoothed, with_faint_directions, with_own_signal
-from clearcube.lowrank.subspace import Subspace
 from clearcube.methods.auto.fit import fit_cube
 from clearcube.methods.auto.images import coefficient_images, filtered
 from clearcube.methods.auto.model import AutoModel, Wishes, common_findings
-from clearcube.methods.auto.screen import Screened, screen
-from clearcube.methods.auto.settle import Settled, destriped, observed, projected, reweighed, tamed
-from clearcube.noise.oblique import remove_oblique
-from clearcube.noise.saturation import Peaks
-from clearcube.noise.stripes import (
+from clearcube.methods.auto.moments import Moments, measure_moments
+from clearcube.methods.auto.noise.oblique import remove_oblique
+from clearcube.methods.auto.noise.saturation import Peaks
+from clearcube.methods.auto.noise.stripes import (
     Detectors,
     Fitted,
     JumpSums,
@@ -29,6 +25,10 @@ from clearcube.noise.stripes import (
     sum_pieces,
     whole_lines,
 )
+from clearcube.methods.auto.refine import refitted, smoothed, with_faint_directions, with_own_signal
+from clearcube.methods.auto.screen import Screened, screen
+from clearcube.methods.auto.settle import Settled, destriped, observed, projected, reweighed, tamed
+from clearcube.methods.auto.subspace import Subspace
 
 PIXEL_ROUNDS = 6
 STRIPE_ROUNDS = 2

@@ -10,13 +10,13 @@ from clearcube.engine.arrays import Array, beside, namespace, spectra_at, times,
 from clearcube.engine.contract import Request
 from clearcube.engine.converge import Run, converge
 from clearcube.engine.threads import combined
-from clearcube.lowrank.moments import Moments, measure_moments, quad_scatter, within_lines
-from clearcube.lowrank.subspace import LARGEST_RANK, Subspace, fit_subspace, principal
+from clearcube.methods.auto.moments import Moments, measure_moments, quad_scatter, within_lines
+from clearcube.methods.auto.noise.band_fit import fit_mixture
+from clearcube.methods.auto.noise.bands import BandMixture
+from clearcube.methods.auto.noise.correlation import looks_correlated, with_shared_noise
 from clearcube.methods.auto.screen import Screened
 from clearcube.methods.auto.settle import Settled, destriped, observed, projected, reweighed, tamed
-from clearcube.noise.band_fit import fit_mixture
-from clearcube.noise.bands import BandMixture
-from clearcube.noise.correlation import looks_correlated, with_shared_noise
+from clearcube.methods.auto.subspace import LARGEST_RANK, Subspace, fit_subspace, principal
 
 MAX_ITER = 20
 # The change in a sweep, in sigmas, at which the fit has converged, and that which disturbs the stripes.

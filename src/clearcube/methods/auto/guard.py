@@ -8,11 +8,11 @@ from clearcube.engine.arrays import Array, beside, either, namespace, times, to_
 from clearcube.engine.contract import Restored
 from clearcube.engine.missing import PICTURE_BANDS
 from clearcube.engine.threads import by_blocks
-from clearcube.lowrank.subspace import Subspace
+from clearcube.methods.auto.noise.bands import BandMixture
 from clearcube.methods.auto.screen import Screened
 from clearcube.methods.auto.settle import Settled
-from clearcube.noise.bands import BandMixture
-from clearcube.spatial.targets import find_targets
+from clearcube.methods.auto.spatial.targets import find_targets
+from clearcube.methods.auto.subspace import Subspace
 
 # Fewer adjacent bands than this cannot be told from impulses.
 NARROWEST_FEATURE = 3

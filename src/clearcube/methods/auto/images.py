@@ -4,10 +4,10 @@ import numpy as np
 
 from clearcube.engine.arrays import Array, beside, namespace, times
 from clearcube.engine.threads import by_blocks
-from clearcube.lowrank.subspace import Subspace
 from clearcube.methods.auto.settle import Settled
-from clearcube.spatial.prior import denoise_images
-from clearcube.spatial.windows import fill_from_neighbours
+from clearcube.methods.auto.spatial.prior import denoise_images
+from clearcube.methods.auto.spatial.windows import fill_from_neighbours
+from clearcube.methods.auto.subspace import Subspace
 
 # A coefficient with less than this share of the usual information borrows the rest from its neighbours.
 LEAST_INFORMATION = 0.2

@@ -7,12 +7,12 @@ import numpy as np
 from clearcube.engine.arrays import Array, namespace, times
 from clearcube.engine.contract import Model, Request, Restored
 from clearcube.engine.units import Units
-from clearcube.lowrank.subspace import Subspace
 from clearcube.methods.auto.guard import guard
+from clearcube.methods.auto.noise.bands import BandMixture
+from clearcube.methods.auto.noise.saturation import Peaks
 from clearcube.methods.auto.screen import Screened, Sensor
 from clearcube.methods.auto.settle import Settled, largest
-from clearcube.noise.bands import BandMixture
-from clearcube.noise.saturation import Peaks
+from clearcube.methods.auto.subspace import Subspace
 
 
 @dataclass(frozen=True)

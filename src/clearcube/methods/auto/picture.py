@@ -6,16 +6,16 @@ import numpy as np
 
 from clearcube.engine.arrays import Array, beside, namespace, times, total
 from clearcube.engine.contract import Request, Restored, Strip
-from clearcube.lowrank.moments import Scatter
-from clearcube.lowrank.subspace import Subspace, principal
 from clearcube.methods.auto.images import filtered
 from clearcube.methods.auto.model import AutoModel, Wishes, common_findings
+from clearcube.methods.auto.moments import Scatter
+from clearcube.methods.auto.noise import picture
+from clearcube.methods.auto.noise.bands import COMMONEST, RAREST, BandMixture
+from clearcube.methods.auto.noise.saturation import Peaks
 from clearcube.methods.auto.screen import Screened, screen
 from clearcube.methods.auto.settle import Settled
-from clearcube.noise import picture
-from clearcube.noise.bands import COMMONEST, RAREST, BandMixture
-from clearcube.noise.saturation import Peaks
-from clearcube.spatial.windows import fill_from_neighbours
+from clearcube.methods.auto.spatial.windows import fill_from_neighbours
+from clearcube.methods.auto.subspace import Subspace, principal
 
 PASSES = 4
 SEARCH_ROUNDS = 4

@@ -10,8 +10,8 @@ from clearcube.engine.arrays import Array, beside, either, namespace, total
 from clearcube.engine.contract import Strip
 from clearcube.engine.threads import combined
 from clearcube.engine.units import Units
-from clearcube.noise.faults import find_dead_lines, find_flat_pixels, find_repeats
-from clearcube.noise.saturation import Peaks, find_highlights
+from clearcube.methods.auto.noise.faults import find_dead_lines, find_flat_pixels, find_repeats
+from clearcube.methods.auto.noise.saturation import Peaks, find_highlights
 
 
 @dataclass(frozen=True)

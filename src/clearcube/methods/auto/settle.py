@@ -6,10 +6,10 @@ import numpy as np
 
 from clearcube.engine.arrays import Array, beside, namespace, times
 from clearcube.engine.threads import blocks, by_blocks, parallel_map
-from clearcube.lowrank.conjugate import conjugate_gradient
-from clearcube.lowrank.subspace import Subspace
-from clearcube.noise.bands import BandMixture, straying
-from clearcube.noise.stripes import Fitted, Stripes, remove_stripes
+from clearcube.linalg.conjugate import conjugate_gradient
+from clearcube.methods.auto.noise.bands import BandMixture, straying
+from clearcube.methods.auto.noise.stripes import Fitted, Stripes, remove_stripes
+from clearcube.methods.auto.subspace import Subspace
 
 # A pixel is weighed again while its coefficients move by more than this, in squared sigmas each.
 RESTLESS = 0.3

@@ -1,0 +1,1 @@
+"""File to file: read, denoise strip by strip, and write."""

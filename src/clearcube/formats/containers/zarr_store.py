@@ -1,0 +1,160 @@
+"""Zarr 2 and 3. An output is a copy of the input but for the cube's chunks, which are written anew."""
+
+import base64
+import itertools
+import math
+import os
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.storage import LocalStore
+
+from clearcube.formats.checks import check_length
+from clearcube.formats.containers.container import ContainerImage
+from clearcube.formats.containers.conventions import CUBE, DIMS, HISTORY, describe
+from clearcube.formats.containers.variables import Variable
+from clearcube.formats.image import Image, Source
+from clearcube.formats.job import Job
+from clearcube.formats.registry import ZARR_MARKS, is_zarr
+from clearcube.formats.stores import INTERLEAVES, Box, Oriented, Store
+
+CHUNK_ROWS = 32
+CHUNK_BYTES = 8 * 2**20
+
+
+class ZarrImage(ContainerImage):
+    format = "Zarr"
+
+    def __init__(self, source: Source, resources: ExitStack) -> None:
+        super().__init__(source, resources)
+        if not is_zarr(source.path):
+            raise ValueError(f"it is not a Zarr store: it has none of {', '.join(ZARR_MARKS)}")
+        with _quietly():
+            self.root = zarr.open(self.files[0], mode="r")
+            members = [("", self.root)] if isinstance(self.root, zarr.Array) else self.root.members(None)
+        self.attrs = self.root.attrs.asdict()
+        self.variables = [
+            _variable(name, item) for name, item in sorted(members) if isinstance(item, zarr.Array)
+        ]
+        self._select()
+
+    def _array(self, variable: Variable) -> Any:
+        return _Checked(variable.array, self.files[0])
+
+
+class _Checked:
+    """Zarr takes an empty shard for an unwritten one, and Blosc reads on past the end of a short chunk."""
+
+    def __init__(self, array: Any, root: Path) -> None:
+        self.array, self.folder, self.shape, self.dtype = array, root / array.path, array.shape, array.dtype
+        # A shard is one file, but its chunks can be read one by one.
+        self.chunks, self._per_file = array.chunks, array.shards or array.chunks
+        self._blosc = not array.shards and "blosc" in repr(array.compressors[-1:]).lower()
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        spans = (
+            range(a.start // side, math.ceil(a.stop / side))
+            for a, side in zip(box, self._per_file, strict=True)
+        )
+        for key in map(self.array.metadata.encode_chunk_key, itertools.product(*spans)):
+            with suppress(FileNotFoundError), (self.folder / key).open("rb") as file:
+                length = max(16, int.from_bytes(file.read(16)[12:], "little")) if self._blosc else 1
+                check_length(file.seek(0, 2), length, f"the chunk {key}")
+        return self.array[box]
+
+
+def read(source: Source, resources: ExitStack) -> Image:
+    return ZarrImage(source, resources)
+
+
+@contextmanager
+def write(job: Job) -> Iterator[Store]:
+    if job.path.is_dir() and any(job.path.iterdir()) and not is_zarr(job.path):
+        raise FileExistsError("it is a folder of other files, which --force never replaces")
+    like, path = job.like, job.stage.claim(job.path, folder=True)
+    with _quietly():
+        copied = isinstance(like, ZarrImage) and job.takes_copy()
+        store = _copy(like, path, job) if isinstance(like, ZarrImage) and copied else _compose(path, job)
+        root = zarr.open(path, mode="r+")
+        if job.metadata.history:
+            root.attrs[HISTORY] = job.metadata.history
+        if not copied or getattr(root.metadata, "consolidated_metadata", None) is not None:
+            zarr.consolidate_metadata(LocalStore(path))
+    yield store
+
+
+def _copy(like: ZarrImage, path: Path, job: Job) -> Store:
+    source, cube = like.files[0], like.cubes[0].array
+    for folder, folders, names in os.walk(source, followlinks=True):
+        here = Path(folder)
+        if here == source / cube.path:
+            folders.clear()
+            names = [name for name in names if name in (*ZARR_MARKS, ".zattrs")]
+        (path / here.relative_to(source)).mkdir()
+        for name in names:
+            shutil.copyfile(here / name, path / here.relative_to(source) / name)
+    if job.chunk_rows is None:
+        return like.view([zarr.open_array(path / cube.path, mode="r+")])
+    sides = dict(zip(like.axes, _chunks(like.shape, job.dtype, job.chunk_rows), strict=True))
+    array = zarr.from_array(
+        LocalStore(path / cube.path),
+        data=cube,
+        write_data=False,
+        chunks=tuple(sides.get(axis, 1) for axis in range(cube.ndim)),
+        shards=None,
+        fill_value=cube.fill_value,
+        attributes=cube.attrs.asdict(),
+        zarr_format=cube.metadata.zarr_format,
+        overwrite=True,
+    )
+    return like.view([array])
+
+
+def _compose(path: Path, job: Job) -> Store:
+    attrs, variables = describe(job, job.dtype)
+    root = zarr.create_group(path)
+    if (fill := attrs.get("_FillValue")) is not None:
+        # As xarray spells it, since JSON has no NaN.
+        packed = base64.standard_b64encode(np.array(fill, "<f8").tobytes()).decode()
+        attrs["_FillValue"] = packed if job.dtype.kind == "f" else int(fill)
+    for variable in variables:
+        values = variable.array.astype("T") if variable.array.dtype.kind == "U" else variable.array
+        root.create_array(
+            variable.name, data=values, dimension_names=variable.dims, attributes=dict(variable.attrs)
+        )
+    chunks = _chunks(job.like.shape, job.dtype, job.chunk_rows or CHUNK_ROWS)
+    cube = root.create_array(
+        CUBE, shape=job.like.shape, dtype=job.dtype, chunks=chunks, dimension_names=DIMS, attributes=attrs
+    )
+    return Oriented(cube, INTERLEAVES["bip"])
+
+
+def _chunks(shape: tuple[int, ...], dtype: np.dtype, rows: int) -> tuple[int, int, int]:
+    """Whole spectra, and equal runs of columns, so that the last chunk is not mostly padding."""
+    rows = min(rows, shape[0])
+    pieces = math.ceil(rows * shape[1] * shape[2] * dtype.itemsize / CHUNK_BYTES)
+    return rows, math.ceil(shape[1] / pieces), shape[2]
+
+
+def _variable(name: str, array: Any) -> Variable:
+    attrs = array.attrs.asdict()
+    dims = getattr(array.metadata, "dimension_names", None) or attrs.get("_ARRAY_DIMENSIONS", ())
+    if "_ARRAY_DIMENSIONS" in attrs and array.metadata.zarr_format == 2 and array.fill_value is not None:
+        # xarray keeps no-data there in Zarr 2. For other writers it is merely what unwritten chunks hold.
+        attrs.setdefault("_FillValue", array.fill_value)
+    elif isinstance(fill := attrs.get("_FillValue"), str) and len(fill) == 12 and fill.endswith("="):
+        attrs["_FillValue"] = np.frombuffer(base64.standard_b64decode(fill), "<f8")
+    return Variable(name, array, tuple(dim or "" for dim in dims), attrs)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Zarr warns of stray files in a store, and that consolidated metadata is not in its standard yet."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        yield

@@ -1,0 +1,1 @@
+"""PNG, JPEG and folders of one picture for each band."""

@@ -1,0 +1,139 @@
+"""PNG, through Pillow; and through GDAL for 16-bit colour, which Pillow cuts to 8 bits."""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image as Pillow
+from PIL.PngImagePlugin import PngImageFile
+
+from clearcube.formats.checks import MAX_DEFLATE_RATIO, check_length
+from clearcube.formats.georeference import quietly
+from clearcube.formats.image import Image, Source
+from clearcube.formats.job import Job
+from clearcube.formats.metadata import listed
+from clearcube.formats.pictures.picture import PictureImage, canvas
+from clearcube.formats.stores import Store
+
+Chunk = tuple[bytes, bytes]
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
+PALETTE = 3
+# Chunks that encode the pixels, or refer to how they were encoded.
+PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"IDAT", b"IEND", b"tRNS", b"bKGD", b"hIST", b"sBIT", b"iDOT")
+HISTORY = b"clearcube provenance\0\0\0\0\0"
+
+
+class PngImage(PictureImage):
+    format = "PNG"
+
+    def __init__(self, source: Source, resources: ExitStack) -> None:
+        super().__init__(source, resources)
+        chunks = _split(self.files[0].read_bytes())
+        kinds = dict(chunks)
+        if b"acTL" in kinds:
+            raise ValueError("it is an animation; save its frames as a folder of one image per band")
+        cols, rows, bits, colour = struct.unpack(">IIBB", kinds[b"IHDR"][:10])
+        channels = (3 if colour == PALETTE else CHANNELS[colour]) + (b"tRNS" in kinds and colour <= PALETTE)
+        history = next((data for _, data in chunks if data.startswith(HISTORY)), HISTORY)
+        self.chunks = [(kind, data) for kind, data in chunks if kind not in PIXEL_CHUNKS and data != history]
+        self.exif = kinds.get(b"eXIf")
+        if b"iCCP" in kinds:
+            self.icc_profile = zlib.decompressobj().decompress(kinds[b"iCCP"].partition(b"\0")[2][1:], 2**24)
+        path, key = self.files[0], kinds.get(b"tRNS")
+        self._hold_pixels(
+            (rows, cols, channels),
+            np.dtype(np.uint16 if bits == 16 else np.uint8),
+            lambda: _decode_deep(path, key) if bits == 16 else _decode(path, channels),
+            history.removeprefix(HISTORY).decode(errors="replace") or None,
+        )
+        check_length(path.stat().st_size, rows * cols * CHANNELS[colour] * bits // 8 // MAX_DEFLATE_RATIO)
+
+    def extras(self) -> list[str]:
+        kinds = {kind.decode("latin-1") for kind, _ in self.chunks}
+        return listed("PNG chunks", sorted(kinds - {"iCCP", "eXIf"}))
+
+
+def read(source: Source, resources: ExitStack) -> Image:
+    return PngImage(source, resources)
+
+
+@contextmanager
+def write(job: Job) -> Iterator[Store]:
+    like, path = job.like, job.stage.claim(job.path)
+    dtype = job.widened([np.dtype(np.uint8), np.dtype(np.uint16)])
+    job.carry_only("alpha", "history", "icc_profile", "exif", extras=isinstance(like, PngImage))
+    if isinstance(like, PngImage):
+        others = list(like.chunks)
+    else:
+        others = [(b"iCCP", b"ICC\0\0" + zlib.compress(like.icc_profile))] if like.icc_profile else []
+        others += [(b"eXIf", like.exif)] if like.exif else []
+    if job.metadata.history:
+        others.append((b"iTXt", HISTORY + job.metadata.history.encode(errors="replace")))
+
+    def encode(pixels: np.ndarray) -> None:
+        first, *rest = _split(_encode(pixels))
+        with path.open("wb") as file:
+            file.write(SIGNATURE)
+            for kind, data in (first, *others, *rest):
+                file.write(struct.pack(">I4s", len(data), kind) + data + _checksum(kind, data))
+
+    with canvas(job, dtype, job.has_alpha, encode) as store:
+        yield store
+
+
+def _split(content: bytes) -> list[Chunk]:
+    """The chunks, each checked, since decoders let some damage through."""
+    if not content.startswith(SIGNATURE):
+        raise ValueError("it is truncated, or not a PNG file")
+    chunks: list[Chunk] = []
+    start = len(SIGNATURE)
+    while not chunks or chunks[-1][0] != b"IEND":
+        stop = start + 12 + int.from_bytes(content[start : start + 4])
+        check_length(len(content), stop)
+        kind, data = content[start + 4 : start + 8], content[start + 8 : stop - 4]
+        if content[stop - 4 : stop] != _checksum(kind, data):
+            raise ValueError(f"it is damaged: the checksum at byte {stop - 4:,} is wrong")
+        chunks.append((kind, data))
+        start = stop
+    return chunks
+
+
+def _checksum(kind: bytes, data: bytes) -> bytes:
+    return zlib.crc32(data, zlib.crc32(kind)).to_bytes(4)
+
+
+def _decode(path: Path, channels: int) -> np.ndarray:
+    # Not `Image.open`, whose limit on size is below real mosaics; ours has been checked.
+    with PngImageFile(path) as picture:
+        return np.asarray(picture.convert(("L", "LA", "RGB", "RGBA")[channels - 1]))
+
+
+def _decode_deep(path: Path, transparent: bytes | None) -> np.ndarray:
+    import rasterio
+
+    with quietly(), rasterio.open(path, driver="PNG") as dataset:
+        pixels = np.empty((*dataset.shape, dataset.count), np.uint16)
+        dataset.read(out=pixels.transpose(2, 0, 1))
+    if transparent is None or pixels.shape[2] % 2 == 0:
+        return pixels
+    opaque = (pixels != np.frombuffer(transparent, ">u2")).any(axis=2)
+    return np.dstack([pixels, opaque * np.uint16(65535)])
+
+
+def _encode(pixels: np.ndarray) -> bytes:
+    rows, cols, channels = pixels.shape
+    if pixels.dtype == np.uint8 or channels == 1:
+        Pillow.fromarray(pixels[..., 0] if channels == 1 else pixels).save(encoded := BytesIO(), "PNG")
+        return encoded.getvalue()
+    from rasterio.io import MemoryFile
+
+    with quietly(), MemoryFile() as memory:
+        with memory.open("PNG", cols, rows, channels, dtype=pixels.dtype) as dataset:
+            dataset.write(pixels.transpose(2, 0, 1))
+        return memory.read()

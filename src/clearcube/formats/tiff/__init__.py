@@ -1,0 +1,1 @@
+"""GeoTIFF, plain TIFF and stacks of pages."""

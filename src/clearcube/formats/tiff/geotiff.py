@@ -1,0 +1,185 @@
+"""GeoTIFF and plain TIFF. rasterio carries nothing over to an output by itself, so each item is set here."""
+
+import math
+import shutil
+import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.enums import ColorInterp, Resampling
+
+from clearcube.formats.dtypes import storable
+from clearcube.formats.image import Image, Source
+from clearcube.formats.job import NUMBER_TYPES, Job
+from clearcube.formats.registry import GDAL_SIDE_FILES
+from clearcube.formats.stores import Store
+from clearcube.formats.tiff import enmap
+from clearcube.formats.tiff import tags as tiff_tags
+from clearcube.formats.tiff.gdal_store import Bands, BandsWithAlpha, MaskBand, gdal
+from clearcube.formats.tiff.geotiff_image import BAND_TAGS, HISTORY, UNITS, TiffImage
+from clearcube.formats.tiff.pages import PagesImage
+
+LOSSLESS = ("lzw", "deflate", "zstd", "lzma", "packbits")
+# GDAL derives these domains from the file's structure, or keeps them in tags of their own.
+DERIVED_DOMAINS = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "COLOR_PROFILE", "EXIF", "RPC")
+MASK_ROWS = 256
+OVERVIEW_CACHE_BYTES, OVERVIEW_BANDS = 256 * 2**20, 16
+
+
+def read(source: Source, resources: ExitStack) -> Image:
+    with tiff_tags.whole_file(source.path) as file:
+        # Overviews, thumbnails and masks are pages too.
+        pages = [index for index, page in enumerate(file.pages) if not page.aspage().subfiletype & 0b101]
+        if len(pages) > 1 or ((file.is_imagej or file.is_shaped) and file.series[0].is_truncated):
+            return PagesImage(source, resources, file, pages)
+        return TiffImage(source, resources, file)
+
+
+@contextmanager
+def write(job: Job) -> Iterator[Store]:
+    like = job.like
+    original = like if isinstance(like, TiffImage) else None
+    if original:
+        _copy_xml(original, job)
+    path = job.stage.claim(job.path)
+    for suffix in GDAL_SIDE_FILES:
+        job.stage.retire(job.path.with_name(job.path.name + suffix))
+    if isinstance(like, PagesImage) and job.takes_copy():
+        with like.copy(job, path) as store:
+            yield store
+        return
+
+    masked = job.has_alpha and isinstance(like.alpha and like.alpha.store, MaskBand)
+    with_alpha = job.has_alpha and not masked
+    rows, cols, bands = like.shape
+    dtype = job.widened(NUMBER_TYPES)
+    nodata = storable(job.metadata.nodata, dtype)
+    with gdal():
+        overviews = _overviews(original.dataset, job) if original else []
+        options = _kept_options(original, job) if original else _new_options(job, dtype)
+        options |= {"dtype": dtype, "nodata": nodata and nodata.item(), "bigtiff": "if_safer"}
+        if "compress" not in options:
+            job.require_room()
+        dataset = rasterio.open(path, "w", "GTiff", cols, rows, bands + with_alpha, **options)
+    try:
+        with gdal():
+            if with_alpha:
+                dataset.colorinterp = [*dataset.colorinterp[:-1], ColorInterp.alpha]
+            if original:
+                _copy_tags(original.dataset, dataset)
+            _describe(dataset, job)
+        yield BandsWithAlpha(dataset, like.opacity) if with_alpha else Bands(dataset, range(bands))
+        for start in range(0, rows if masked else 0, MASK_ROWS):
+            strip = slice(start, min(start + MASK_ROWS, rows))
+            MaskBand(dataset)[strip, slice(0, cols), slice(0, 1)] = like.opacity(
+                strip.start, strip.stop, np.uint8
+            )
+        if overviews:
+            with gdal(OVERVIEW_CACHE_BYTES):
+                dataset.build_overviews(overviews, Resampling.average)
+    finally:
+        with gdal():
+            dataset.close()
+    tiff_tags.check_written(path)
+    tiff_tags.add(path, original.tags if original else _picture_tags(job))
+
+
+def _new_options(job: Job, dtype: np.dtype) -> dict[str, Any]:
+    job.carry_all_but("exif")
+    place, is_colour = job.like.georeference(), job.like.shape[2] == 3 and dtype in (np.uint8, np.uint16)
+    photometric, interleave = ("rgb", "pixel") if is_colour else ("minisblack", "band")
+    options = {"photometric": photometric, "interleave": interleave, "endianness": "little"}
+    return options | (place.for_rasterio() if place else {})
+
+
+def _kept_options(original: TiffImage, job: Job) -> dict[str, Any]:
+    source, place = original.dataset, original.georeference()
+    structure, profile = source.tags(ns="IMAGE_STRUCTURE"), source.profile
+    layout = ("tiled", "blockysize", "interleave", "compress", *["blockxsize"] * profile["tiled"])
+    options = {key: profile[key] for key in layout if key in profile}
+    if options.get("compress", "lzw") not in LOSSLESS:
+        job.dropped.append(f"{options['compress'].upper()} compression (lossless deflate takes its place)")
+        options["compress"] = "deflate"
+    if "PREDICTOR" in structure and job.dtype == original.dtype:
+        options["predictor"] = structure["PREDICTOR"]
+    if original.premultiplied and job.has_alpha:
+        options["alpha"] = "premultiplied"
+    job.dropped += ["the cloud-optimised layout"] * (structure.get("LAYOUT") == "COG")
+    job.dropped += ["EXIF"] * original.has_exif
+    options["photometric"] = {0: "miniswhite", 1: "minisblack"}.get(original.photometric, "rgb")
+    options["endianness"] = "big" if original.byte_order == ">" else "little"
+    return options | (place.for_rasterio() if place else {})
+
+
+def _overviews(source: Any, job: Job) -> list[int]:
+    """The factors to rebuild. GDAL works band by band, and decodes blocks of all bands again for each."""
+    deep = source.profile.get("interleave") == "pixel" and source.count > OVERVIEW_BANDS
+    cached = 2 * math.prod(job.like.shape) * job.dtype.itemsize <= OVERVIEW_CACHE_BYTES
+    if source.overviews(1) and deep and not cached:
+        job.dropped.append("overviews (gdaladdo rebuilds them)")
+        return []
+    return source.overviews(1)
+
+
+def _copy_tags(source: Any, target: Any) -> None:
+    for band in range(target.count + 1):
+        for domain in (None, *source.tag_namespaces(band)):
+            if domain not in DERIVED_DOMAINS and not (domain or "").startswith("xml:"):
+                tags = source.tags(band, ns=domain)
+                # The old values' statistics no longer hold, and two names are rasterio's own arguments.
+                kept = [
+                    key for key in tags if not key.startswith("STATISTICS_") and key not in ("bidx", "ns")
+                ]
+                target.update_tags(band, ns=domain, **{key: tags[key] for key in kept})
+    target.colorinterp = source.colorinterp[: target.count]
+    target.units = source.units[: target.count]
+    target.descriptions = source.descriptions[: target.count]
+    if source.gcps[0]:
+        target.gcps = source.gcps
+    if source.rpcs:
+        target.rpcs = source.rpcs
+
+
+def _describe(dataset: Any, job: Job) -> None:
+    metadata, bands = job.metadata, job.like.shape[2]
+    for band in range(bands):
+        present = {key.lower() for key in dataset.tags(band + 1)}
+        tags: dict[str, Any] = {UNITS: metadata.wavelength_units} if metadata.wavelength_units else {}
+        for name, key in BAND_TAGS.items():
+            if (values := getattr(metadata, name)) is not None:
+                tags[key] = int(values[band]) if key == "bbl" else values[band]
+        dataset.update_tags(band + 1, **{key: value for key, value in tags.items() if key not in present})
+        if metadata.band_names:
+            dataset.set_band_description(band + 1, metadata.band_names[band])
+    for name, neutral in (("scales", 1.0), ("offsets", 0.0)):
+        if (values := getattr(metadata, name)) is not None:
+            # EnMAP's gains stay in its XML: readers that apply both would scale twice.
+            values = getattr(job.like.dataset, name)[:bands] if isinstance(job.like, TiffImage) else values
+            setattr(dataset, name, [*values, *[neutral] * (dataset.count - bands)])
+    if metadata.history:
+        dataset.update_tags(**{HISTORY: metadata.history})
+
+
+def _copy_xml(original: TiffImage, job: Job) -> None:
+    """EnMAP's tools look for the XML file under the image's name."""
+    if original.xml not in original.files or original.xml is None:
+        return
+    target = enmap.xml_beside(job.path)
+    if target is None:
+        job.dropped.append(f"{original.xml.name}, but for its wavelengths and FWHM")
+    elif not target.exists():
+        shutil.copyfile(original.xml, job.stage.claim(target))
+
+
+def _picture_tags(job: Job) -> list[tiff_tags.Tag]:
+    profile, exif = job.like.icc_profile, job.like.exif
+    tags = [(tiff_tags.ICC_PROFILE, 7, len(profile), profile)] if profile else []
+    if exif:
+        from PIL.Image import Exif
+
+        (fields := Exif()).load(exif)
+        tags.append((tiff_tags.ORIENTATION, 3, 1, struct.pack("<H", fields.get(tiff_tags.ORIENTATION, 1))))
+    return tags

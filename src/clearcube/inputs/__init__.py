@@ -1,0 +1,1 @@
+"""What users pass in: arrays of any kind, options and tables of spectra."""

@@ -1,0 +1,180 @@
+"""Check what a caller passes as a cube, a mask or options, and describe it as a scene with settings."""
+
+import os
+import re
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from array_api_compat import is_cupy_array, is_dask_array, is_writeable_array
+
+from clearcube.engine.arrays import Array, beside, namespace, to_host
+from clearcube.engine.settings import Settings
+from clearcube.execution.scene import Scene
+from clearcube.formats import Image
+from clearcube.formats.axes import BAND_NAME, COL_NAME, ROW_NAME
+from clearcube.inputs.frame import Frame, is_labelled, masked_module
+
+NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata")
+# What xarray calls the dimensions of a plain array, which keeps that array's order.
+UNNAMED = ("dim_0", "dim_1", "dim_2")
+SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])i?)?(b?)\s*", re.I)
+
+
+def describe(cube: Any, mask: Any = None, band_axis: Hashable | None = None) -> tuple[Scene, Frame]:
+    """The scene that `cube` and `mask` make, and the frame in which to give results back."""
+    if isinstance(cube, Image):
+        if band_axis is not None:
+            raise ValueError("an opened image has its bands last; give band_axis to clearcube.open instead")
+        frame = Frame(cube, (0, 1, 2))
+        masks = () if cube.mask is None else (cube.mask,)
+        scene = Scene(cube, masks, cube.segments, cube.nodata, cube.bad_bands, cube.wavelengths)
+    else:
+        scene, frame = _describe_array(cube, band_axis)
+    if mask is not None and mask is not np.ma.nomask and mask is not False:
+        scene = replace(scene, masks=(*scene.masks, _checked_mask(mask, scene, frame)))
+    return scene, frame
+
+
+def settings_for(
+    scene: Scene,
+    *,
+    method: str = "auto",
+    rank: int | None = None,
+    keep: Any = None,
+    nodata: float | None = None,
+    bad_bands: Iterable[int] = (),
+    max_iter: int | None = None,
+    device: str | None = None,
+    memory: float | str | None = None,
+    **options: Any,
+) -> Settings:
+    """The options of `clearcube.denoise`, completed by what the scene declares."""
+    if nodata is not None and not isinstance(nodata, Real):
+        raise ValueError(f"nodata must be a number, got {nodata!r}")
+    listed = np.ravel(list(bad_bands) if isinstance(bad_bands, Iterable) else bad_bands)
+    if listed.size and listed.dtype.kind not in "iu":
+        raise ValueError(f"bad_bands must be the indices of bands, got values of type {listed.dtype}")
+    return Settings(
+        method=method,
+        rank=rank,
+        max_iter=max_iter,
+        keep=None if keep is None else _checked_spectra(keep),
+        nodata=scene.nodata if nodata is None else nodata,
+        bad_bands=tuple(sorted({*scene.bad_bands, *listed.tolist()})),
+        device=device,
+        memory=_byte_count(memory) if isinstance(memory, str | float) else memory,
+        options=options,
+    )
+
+
+def _describe_array(cube: Any, band_axis: Hashable | None) -> tuple[Scene, Frame]:
+    if isinstance(cube, str | os.PathLike):
+        raise ValueError("expected an array, got a path: use clearcube.open(path) or clearcube.denoise_file")
+    if hasattr(cube, "data_vars"):
+        raise ValueError(f"expected one variable of the dataset: choose from {list(cube.data_vars)}")
+    labelled = is_labelled(cube)
+    array = _as_array(cube.data if labelled else cube, "cube")
+    if array.ndim not in (2, 3):
+        raise ValueError(f"expected (rows, cols, bands) or (rows, cols), got shape {array.shape}")
+    if np.isnan(array.shape).any():
+        raise ValueError("the Dask array's shape is unknown: call its compute_chunk_sizes() first")
+    if labelled:
+        frame = Frame(cube, _labelled_axes(cube, band_axis))
+        declared = [cube.attrs[name] for name in NODATA_ATTRIBUTES if cube.attrs.get(name) is not None]
+        nodata = np.ravel(declared[0])[0].item() if declared else None
+        return Scene(frame.inward(array), nodata=nodata if isinstance(nodata, int | float) else None), frame
+    frame = Frame(array, _axes(array.ndim, band_axis))
+    masked = masked_module(array)
+    return Scene(frame.inward(array), (frame.inward(masked.getmaskarray(array)),) if masked else ()), frame
+
+
+def _as_array(given: Any, name: str) -> Array:
+    """`given` where it is, if its library can do the work; else as a NumPy array."""
+    array_api = hasattr(given, "__array_namespace__") and not isinstance(given, np.ndarray | np.generic)
+    if not (is_cupy_array(given) or is_dask_array(given) or (array_api and is_writeable_array(given))):
+        given = given if np.ma.isMaskedArray(given) else np.asarray(given)
+    if isinstance(given.dtype, np.dtype):
+        real = given.dtype.kind in "buif"
+    else:
+        real = namespace(given).isdtype(given.dtype, ("bool", "integral", "real floating"))
+    if not real:
+        raise ValueError(f"{name} must hold real numbers, got values of type {given.dtype}")
+    return given
+
+
+def _axes(ndim: int, band_axis: Hashable | None) -> tuple[int, ...]:
+    if band_axis is None:
+        return tuple(range(ndim))
+    if ndim == 2:
+        raise ValueError("a two-dimensional array is a grey picture, which has no band_axis")
+    if not isinstance(band_axis, int | np.integer) or not -3 <= band_axis < 3:
+        raise ValueError(f"band_axis must be 0, 1, 2 or the name of a dimension, got {band_axis!r}")
+    bands = int(band_axis) % 3
+    return (*(axis for axis in range(3) if axis != bands), bands)
+
+
+def _labelled_axes(cube: Any, band_axis: Hashable | None) -> tuple[int, ...]:
+    def named(pattern: re.Pattern[str]) -> list[int]:
+        return [axis for axis, name in enumerate(cube.dims) if pattern.search(str(name))]
+
+    rows, cols, bands = named(ROW_NAME), named(COL_NAME), named(BAND_NAME)
+    if band_axis in cube.dims:
+        band_axis = cube.dims.index(band_axis)
+    elif band_axis is None and cube.ndim == 3:
+        if not bands and len(rows) == len(cols) == 1:
+            bands = [3 - rows[0] - cols[0]]
+        bands = bands or _spectral_axes(cube) or ([2] if cube.dims == UNNAMED else [])
+        if len(bands) != 1:
+            raise ValueError(f"cannot tell which of {cube.dims} holds the bands: name it with band_axis=")
+        band_axis = bands[0]
+    elif bands and cube.ndim == 2:
+        raise ValueError(f"expected two spatial dimensions beside the bands, got only {cube.dims}")
+    first, second, *last = _axes(cube.ndim, band_axis)
+    return (second, first, *last) if second in rows or first in cols else (first, second, *last)
+
+
+def _spectral_axes(cube: Any) -> list[int]:
+    """The axes along which a coordinate such as `wavelength` runs."""
+    lists = (values for name, values in cube.coords.items() if BAND_NAME.search(str(name)))
+    return list({cube.dims.index(values.dims[0]) for values in lists if values.ndim == 1})
+
+
+def _checked_mask(mask: Any, scene: Scene, frame: Frame) -> Array:
+    """`mask` as (rows, cols, 1) or (rows, cols, bands), on the scene's device."""
+    shape = tuple(frame.original.shape)
+    if is_labelled(mask) and is_labelled(frame.original):
+        if not set(mask.dims) <= set(frame.original.dims):
+            raise ValueError(f"mask has dimensions {mask.dims}, but the cube has {frame.original.dims}")
+        mask = mask.transpose(*frame.original.dims, missing_dims="ignore")
+    mask = _as_array(mask.data if is_labelled(mask) else mask, "mask")
+    band_axis = frame.axes[2:]
+    pixels = tuple(length for axis, length in enumerate(shape) if axis not in band_axis)
+    one_band = tuple(1 if axis in band_axis else length for axis, length in enumerate(shape))
+    if tuple(mask.shape) not in (pixels, one_band, shape):
+        raise ValueError(f"mask must have shape {pixels}, per pixel, or {shape}, per value; got {mask.shape}")
+    if mask.ndim < len(shape):
+        mask = namespace(mask).expand_dims(mask, axis=band_axis[0])
+    mask = frame.inward(mask)
+    if is_dask_array(scene.values):
+        return mask
+    if isinstance(scene.values, np.ndarray | Image):
+        return np.asarray(mask) if is_dask_array(mask) else to_host(mask)
+    return beside(scene.values, mask != 0) if isinstance(mask, np.ndarray) else mask
+
+
+def _checked_spectra(keep: Any) -> np.ndarray:
+    spectra = np.atleast_2d(to_host(_as_array(keep, "keep"))).astype(np.float64)
+    if not np.isfinite(spectra).all() or not spectra.any(axis=-1).all():
+        raise ValueError("each spectrum to keep must be finite, and not zero in every band")
+    return spectra
+
+
+def _byte_count(size: str | float) -> int:
+    """Bytes in a size such as 2e9, '512MB' or '1.5G'; each prefix is 1024 of the one before."""
+    match = SIZE.fullmatch(str(size))
+    if not match or (not (match[2] or match[3]) and float(match[1]) < 2**20):
+        raise ValueError(f"memory must be a size with a unit, such as 512MB or 2GB; got {size!r}")
+    return int(float(match[1]) * 1024 ** " kmgt".index((match[2] or " ").lower()))

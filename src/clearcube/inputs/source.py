@@ -1,0 +1,106 @@
+"""An array or an opened file, read strip by strip, for the metrics and the simulator."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from array_api_compat import is_dask_array
+
+from clearcube.engine.arrays import Array, to_host
+from clearcube.engine.threads import blocks, parallel_map
+from clearcube.inputs.describe import describe
+
+STRIP_VALUES = 1 << 23
+FEWEST_STRIP_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """The lowest and highest value of each band; infinite where a band has none."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def scene(self) -> np.ndarray:
+        """True for the bands that vary; in a flat cube, for all that hold a value."""
+        varying = self.low < self.high
+        return varying if varying.any() else self.low == self.high
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The scene's full scale: its range, widened to take in 0. A flat scene takes in 1 too."""
+        low, high = float(self.low[self.scene].min()), float(self.high[self.scene].max())
+        return min(low, 0.0), max(high, 0.0 if low < high else 1.0)
+
+
+class Source:
+    """Gives (rows, cols, bands) strips in floating point, with NaN for every missing value.
+
+    Missing means not finite, masked, or declared so by a file: its no-data value, mask and bad bands.
+    """
+
+    def __init__(self, cube: Array, mask: Array | None = None) -> None:
+        self.scene, self.frame = describe(cube, mask)
+        self.shape = self.scene.shape
+        if 0 in self.shape:
+            raise ValueError(f"the cube is empty: its shape is {self.shape}")
+        self.dtype = np.result_type(self.stored(slice(0, 1)), np.float32)
+
+    def strips(self, multiple: int = 1) -> Iterator[slice]:
+        """Cuts of the rows that bound the memory; each starts at a multiple of `multiple`."""
+        rows, cols, bands = self.shape
+        height = -(-max(FEWEST_STRIP_ROWS, STRIP_VALUES // (cols * bands)) // multiple) * multiple
+        return (slice(start, min(start + height, rows)) for start in range(0, rows, height))
+
+    def stored(self, rows: slice) -> np.ndarray:
+        """Those rows as they are stored."""
+        return _on_host(self.scene.stored(rows, slice(None)))
+
+    def read(self, rows: slice = slice(None)) -> np.ndarray:
+        """Those rows. They may be a view of the caller's array, so they are not to be written to."""
+        stored = self.stored(rows)
+        missing = np.isinf(stored)
+        if self.scene.nodata is not None:
+            with np.errstate(over="ignore"):
+                missing |= stored == float(self.scene.nodata)
+        if self.scene.masks:
+            missing |= _on_host(self.scene.missing(rows, slice(None)))
+        missing[..., list(self.scene.bad_bands)] = True
+        strip = stored.astype(self.dtype, copy=False)
+        return np.where(missing, np.nan, strip) if missing.any() else strip
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        """Each band's range, from one pass over the cube."""
+        found = []
+        for rows in self.strips():
+            strip = self.read(rows)
+            found += parallel_map(_extremes, [strip[block] for block in blocks(strip)])
+        lows, highs = np.array(found, dtype=np.float64).swapaxes(0, 1)
+        ranges = Ranges(lows.min(axis=0), highs.max(axis=0))
+        if not ranges.scene.any():
+            raise ValueError("every value of the cube is missing")
+        return ranges
+
+
+def _on_host(array: Array) -> np.ndarray:
+    return np.asarray(array) if is_dask_array(array) else to_host(array)
+
+
+def _extremes(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return (
+        np.fmin.reduce(block, axis=(0, 1), initial=np.inf),
+        np.fmax.reduce(block, axis=(0, 1), initial=-np.inf),
+    )
+
+
+def fill_from_nearest(band: np.ndarray) -> np.ndarray:
+    """`band` with each NaN replaced by the nearest value; zeros if it has none."""
+    missing = np.isnan(band)
+    if missing.all() or not missing.any():
+        return np.nan_to_num(band)
+    from scipy.ndimage import distance_transform_edt
+
+    return band[tuple(distance_transform_edt(missing, return_distances=False, return_indices=True))]

@@ -1,0 +1,1 @@
+"""What methods share: the choice of rank, and weighted solves."""

@@ -1,0 +1,194 @@
+"""A robust principal component analysis that starts the papers' methods: noise levels, rank and basis.
+
+It runs on the host, on at most a few million values. Each sweep limits the residuals, fills the gaps,
+whitens the columns by their noise and keeps the components that stand clear of the other eigenvalues.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clearcube.engine.arrays import Array, namespace, spectra_at, to_host
+from clearcube.engine.contract import Strip
+from clearcube.engine.converge import converge
+from clearcube.linalg.rank import count_components, count_unstriped, descending_eigen
+from clearcube.linalg.weighted import solve_weighted
+
+START_VALUES = 1 << 21
+# With fewer rows or columns than this, a low rank cannot tell noise from scene.
+SHORTEST_SIDE = 6
+# Residuals are limited to this many robust standard deviations.
+RESIDUAL_LIMIT = 3.0
+NORMAL_MEDIAN = 0.6745
+FLAT_ROW = 0.1
+# As a share of a column's spread: below this, noise is lost in float32's rounding.
+QUIETEST = 1e-4
+# How much more a new component must stand out, for each unit of spread in the levels' logarithmic moves.
+DOUBT = 6.0
+# Past this share of its full rank, what a picture's factors leave out is mostly texture.
+FULLEST_PICTURE = 0.45
+# Unless the values that lie many noise levels out hold several times the noise's energy.
+IMPULSE_ENERGY = 3.0
+IMPULSE_SIZE = 10.0
+
+
+@dataclass(frozen=True)
+class Principal:
+    """values ≈ centre + noise · (scores @ directions.T + white noise), for the rows that were looked at."""
+
+    centre: np.ndarray
+    noise: np.ndarray
+    directions: np.ndarray
+    """(columns, components), orthonormal, the strongest first."""
+    eigenvalues: np.ndarray
+    """Every whitened variance, falling; those of the noise lie around 1 when rows outnumber columns."""
+    rank: int
+    residual: np.ndarray
+    """(rows, columns), NaN where a value is missing."""
+    leverage: np.ndarray
+    """The share of each column's noise variance that went into the fit and so is not in `residual`."""
+    rows: int
+    """How many rows hold anything; `residual` may show only some of them."""
+
+
+def analyse_cube(sample: Strip, *, per_band: bool, rank: int | None) -> Principal | None:
+    """Analyse pixels by bands, on pixels drawn at random if there are many. None if there are too few."""
+    xp = namespace(sample.values)
+    rows, cols, bands = sample.values.shape
+    pixels = np.arange(rows * cols)
+    if sample.missing is not None:
+        pixels = np.flatnonzero(~to_host(xp.all(sample.missing, axis=2)))
+    population = pixels.size
+    if population > START_VALUES // bands:
+        pixels = np.sort(np.random.default_rng(0).choice(pixels, START_VALUES // bands, replace=False))
+
+    values = spectra_at(sample.values, pixels).astype(np.float64)
+    if sample.missing is not None:
+        values[spectra_at(sample.missing, pixels)] = np.nan
+    found = _analyse(values, per_column=per_band, rank=rank, lines=np.divmod(pixels, cols))
+    return found and replace(found, rows=population)
+
+
+def analyse_picture(matrix: Array, missing: Array | None, *, rank: int | None) -> Principal | None:
+    """Analyse a picture's rows, taking its noise to be white and of one level.
+
+    None if it is too small, or so clean that any low rank would cost more texture than it removes noise.
+    """
+    values = to_host(matrix).astype(np.float64)
+    if missing is not None:
+        values[to_host(missing)] = np.nan
+    found = _analyse(values[~np.isnan(values).all(axis=1)], per_column=False, rank=rank, lines=None)
+    if found is None or rank or found.rank <= FULLEST_PICTURE * min(found.residual.shape):
+        return found
+    sizes = np.nan_to_num(np.abs(found.residual)) / found.noise
+    return found if np.mean((sizes > IMPULSE_SIZE) * sizes**2) > IMPULSE_ENERGY else None
+
+
+def _analyse(
+    values: np.ndarray, *, per_column: bool, rank: int | None, lines: tuple[np.ndarray, ...] | None
+) -> Principal | None:
+    """`values` is roughly centred, with NaN for gaps.
+
+    `lines` holds the scene's row and column of each pixel of a cube, whose noise may be striped or shared
+    between bands. It is None for a picture, where whatever exceeds white noise is scene.
+    """
+    rows, columns = values.shape
+    if min(rows, columns) < SHORTEST_SIDE:
+        return None
+    if rank and rank >= min(rows - 1, columns):
+        raise ValueError(f"rank must be below {min(rows - 1, columns)} for data of this size, got {rank}")
+    gaps = np.isnan(values)
+    counts = np.maximum((~gaps).sum(axis=0), 1)
+
+    def levels(limited: np.ndarray, leverage: np.ndarray) -> np.ndarray:
+        variance = np.einsum("ij,ij->j", limited, limited) / counts / (1 - leverage)
+        return np.sqrt(variance if per_column else np.full(columns, np.average(variance, weights=counts)))
+
+    spread = levels(_limit(values, np.ones(columns), per_column), np.zeros(columns))
+    spread[spread == 0] = 1
+    # Gaps get noise too, or the eigenvalues would not follow the law of a full matrix.
+    jitter = np.random.default_rng(0).standard_normal(int(gaps.sum()))
+    known = np.where(gaps, 0, values)
+
+    def sweep(state: tuple[Principal, np.ndarray]) -> tuple[tuple[Principal, np.ndarray], float]:
+        last, fit = state
+        limited = _limit(last.residual, last.noise, per_column)
+        noise = np.maximum(levels(limited, last.leverage), QUIETEST * spread)
+        if per_column:
+            # A band with a handful of values is fitted exactly, which is no sign that it is quiet.
+            noise = np.where(counts < min(rows / 2, 3 * last.rank + 3), spread, noise)
+        scaled = (fit + limited) / noise
+        if jitter.size:
+            scaled[gaps] = _fill(scaled, gaps, last, noise)[gaps] + jitter
+        centre = scaled.mean(axis=0)
+        scaled -= centre
+        eigenvalues, directions = _eigen(scaled)
+        # Nothing below float32's rounding counts as a component.
+        audible = np.maximum(eigenvalues, np.max(QUIETEST * spread / noise) ** 2)
+        wanted = count_components(audible, rows, columns, 1, white=lines is None)
+        if lines:
+            wanted = count_unstriped(scaled @ directions[:, :wanted], lines, columns)
+        wanted = min(wanted, rank or wanted)
+        # The rank grows slowly, and only on clear evidence while the levels still move. Otherwise outliers,
+        # gaps, or a band that is taken for too quiet would get a component to hide in.
+        moves = np.log(noise / last.noise)
+        clear = count_components(audible, rows, columns, 1 + DOUBT * moves.std(), white=lines is None)
+        found = min(wanted, max(2 * last.rank, 1), max(clear, last.rank))
+        kept = directions[:, :found]
+        fit = ((scaled @ kept) @ kept.T + centre) * noise
+        leverage = 1 - (1 - (kept**2).sum(axis=1)) * (1 - (found + 1) / rows)
+        residual = np.where(gaps, np.nan, known - fit)
+        new = Principal(
+            centre * noise, noise, directions, eigenvalues, found, residual, leverage.clip(0, 0.99), rows
+        )
+        change = np.sqrt(np.mean(moves**2))
+        return (new, fit), change if found == wanted and last.rank else np.inf
+
+    nothing = np.zeros(columns)
+    blank = Principal(nothing, spread, np.zeros((columns, 0)), nothing, 0, values, nothing, rows)
+    settled = converge(sweep, (blank, np.zeros_like(values)), tolerance=0.005, max_iter=30).state[0]
+    # Components that are only asked for come last, since they would have made their bands look quiet.
+    return replace(settled, rank=rank or settled.rank)
+
+
+def _eigen(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Variances and directions, falling, from the Gram matrix of the shorter side."""
+    rows, columns = centred.shape
+    energies, vectors = descending_eigen(centred.T @ centred if rows >= columns else centred @ centred.T)
+    energies = np.maximum(energies, 1e-12)
+    return energies / rows, vectors if rows >= columns else centred.T @ vectors / np.sqrt(energies)
+
+
+def _fill(scaled: np.ndarray, gaps: np.ndarray, last: Principal, noise: np.ndarray) -> np.ndarray:
+    """The whitened matrix as one round of least squares on the values present predicts it."""
+    if not last.rank:
+        return scaled
+    weights = (~gaps).astype(np.float64)
+    basis = last.directions[:, : last.rank] * (last.noise / noise)[:, None]
+    centred = weights * (scaled - last.centre / noise)
+    scores = solve_weighted(weights, centred, basis, 1 / last.eigenvalues[: last.rank])
+    scores = np.column_stack([scores, np.ones(len(scores))])
+    return scores @ solve_weighted(weights.T, (weights * scaled).T, scores, 1e-3).T
+
+
+def _limit(residual: np.ndarray, noise: np.ndarray, per_column: bool) -> np.ndarray:
+    """`residual` with outliers pulled in and gaps set to zero.
+
+    A row that fits badly as a whole is a rare material rather than a fault, and gets a wider limit.
+    """
+    sizes = np.abs(residual).astype(np.float32)
+    by_row = _median(sizes / noise.astype(np.float32))
+    # Rows of a flat background, which hold no noise, say nothing of the others.
+    noisy = by_row >= FLAT_ROW * np.quantile(by_row, 0.9)
+    typical = _median(sizes[noisy].T if per_column else sizes[noisy].reshape(1, -1))
+    typical = np.where(typical > 0, typical, np.inf)
+    widening = np.maximum(by_row / (np.median(by_row[noisy]) or np.inf), 1)
+    limit = np.outer(widening, RESIDUAL_LIMIT / NORMAL_MEDIAN * typical)
+    return np.where(np.isnan(residual), 0, np.clip(residual, -limit, limit))
+
+
+def _median(sizes: np.ndarray) -> np.ndarray:
+    """Of each row, without its NaNs; zero if there is nothing else. Far quicker than `nanmedian`."""
+    ordered = np.array(sizes, order="C")
+    ordered.sort(axis=1)
+    return np.nan_to_num(ordered[np.arange(len(sizes)), (~np.isnan(sizes)).sum(axis=1) // 2])

@@ -1,1 +1,0 @@
-"""The low-rank scene: factor solves and the choice of rank."""

@@ -1,0 +1,85 @@
+"""ALMF: Adam with gradient clipping, a falling rate and Lookahead, on the objective of `reweighted`.
+
+The weights W of the E-step stay fixed through one call. A step takes
+
+    g_U = (W ⊙ (U Vᵀ − X)) V + U·ridge            g_V = (W ⊙ (U Vᵀ − X))ᵀ U + V·ridge
+
+Rates and the clipping threshold are in units of each entry's standard error, so they suit any data.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clearcube.engine.arrays import Array, beside, namespace
+from clearcube.engine.threads import blocks, parallel_map
+from clearcube.methods.ggmm.generalized import Mixture
+from clearcube.methods.ggmm.reweighted import Matrix
+
+STEPS = 20
+RATE = 1.0
+CLIP = 10.0
+MOMENTUM_DECAY = 0.6
+ENERGY_DECAY = 0.999
+# Below this gradient the steps shrink with it, which lets the factors come to rest.
+EPSILON = 1.0
+LOOKAHEAD_EVERY = 5
+
+
+@dataclass(frozen=True)
+class Adam:
+    """One factor on its way down."""
+
+    fast: Array
+    slow: Array
+    error: Array
+    momentum: Array | float = 0.0
+    energy: Array | float = 0.0
+
+    def stepped(self, gradient: Array, step: int) -> "Adam":
+        """The state after step number `step`, counted from 1."""
+        xp = namespace(gradient)
+        gradient = xp.clip(gradient * self.error, -CLIP, CLIP)
+        momentum = MOMENTUM_DECAY * self.momentum + (1 - MOMENTUM_DECAY) * gradient
+        energy = ENERGY_DECAY * self.energy + (1 - ENERGY_DECAY) * gradient**2
+        direction = (
+            momentum / (1 - MOMENTUM_DECAY**step) / (xp.sqrt(energy / (1 - ENERGY_DECAY**step)) + EPSILON)
+        )
+        rate = RATE * float(1 + np.cos(np.pi * (step - 1) / STEPS)) / 2
+        fast, slow = self.fast - rate * self.error * direction, self.slow
+        if step % LOOKAHEAD_EVERY == 0:
+            fast = slow = slow + (fast - slow) / 2
+        return replace(self, fast=fast, slow=slow, momentum=momentum, energy=energy)
+
+
+def almf(
+    matrix: Matrix, left: Array, right: Array, ridge: np.ndarray, mixture: Mixture
+) -> tuple[Array, Array]:
+    """Algorithm 1 of the paper: `STEPS` steps for U and V together."""
+    xp = namespace(left)
+    cuts, decay = blocks(matrix.values), beside(left, ridge)
+
+    def weigh(rows: slice) -> tuple[Array, Array]:
+        return matrix.rows(rows).parabola(left[rows, :] @ right.T, mixture)[1:]
+
+    weighed = list(zip(cuts, parallel_map(weigh, cuts), strict=True))
+
+    def gradients(u: Array, v: Array) -> tuple[Array, Array]:
+        def of_block(block: tuple[slice, tuple[Array, Array]]) -> tuple[Array, Array]:
+            rows, (weights, weighted_values) = block
+            errors = u[rows, :] @ v.T
+            errors *= weights
+            errors -= weighted_values
+            return errors @ v, errors.T @ u[rows, :]
+
+        of_u, of_v = zip(*parallel_map(of_block, weighed), strict=True)
+        return xp.concat(of_u) + decay * u, sum(of_v) + decay * v
+
+    left_curvature = xp.concat([weights @ right**2 for _, (weights, _) in weighed])
+    right_curvature = sum(weights.T @ left[rows, :] ** 2 for rows, (weights, _) in weighed)
+    u = Adam(left, left, (left_curvature + decay) ** -0.5)
+    v = Adam(right, right, (right_curvature + decay) ** -0.5)
+    for step in range(1, STEPS + 1):
+        of_u, of_v = gradients(u.fast, v.fast)
+        u, v = u.stepped(of_u, step), v.stepped(of_v, step)
+    return u.slow, v.slow

@@ -1,0 +1,1 @@
+"""What users get back: the result, the summary and their figures."""
