@@ -7,7 +7,7 @@ from typing import Any
 from array_api_compat import is_dask_array
 
 from clearcube.engine.arrays import Array, Progress, namespace, zeros
-from clearcube.execution.plan import Piece, Plan
+from clearcube.execution.plan import OutputStrip, Plan
 from clearcube.execution.scene import rows_of, run
 from clearcube.inputs.describe import describe, settings_for
 from clearcube.results.result import Result
@@ -115,7 +115,7 @@ def denoise(
     )
 
 
-def _collect(pieces: Iterable[Piece], shape: tuple[int, int, int]) -> dict[str, Array]:
+def _collect(pieces: Iterable[OutputStrip], shape: tuple[int, int, int]) -> dict[str, Array]:
     """Each of the pieces' arrays for the whole scene, filled in as they come so that none is held twice."""
     arrays = {}
     for piece in pieces:

@@ -1,7 +1,7 @@
 """The array back end: NumPy on the host, or any array-API library on its own device.
 
 Functions over blocks of pixels use the namespace of their input. Fitted models are small, so they stay
-NumPy arrays on the host, and `beside` moves their parts to wherever a block is.
+NumPy arrays on the host, and `asarray_like` moves their parts to wherever a block is.
 """
 
 from collections.abc import Callable
@@ -31,35 +31,37 @@ def to_host(array: Array) -> np.ndarray:
     return array.get() if is_cupy_array(array) else np.from_dlpack(array, device="cpu")
 
 
-def total(array: Array) -> np.ndarray:
+def to_host_float64(array: Array) -> np.ndarray:
     """A block's statistic in float64 on the host, where totals are kept."""
     return to_host(array).astype(np.float64)
 
 
-def beside(block: Array, host: np.ndarray) -> Array:
+def asarray_like(block: Array, host: np.ndarray) -> Array:
     """`host` on the device of `block`; floating-point values take the precision of `block`."""
     xp = namespace(block)
     dtype = block.dtype if host.dtype.kind == "f" else None
     return xp.asarray(host, dtype=dtype, device=block.device)
 
 
-def times(spectra: Array, matrix: np.ndarray) -> Array:
+def band_matmul(spectra: Array, matrix: np.ndarray) -> Array:
     """(..., n) spectra times a host matrix of (n, m), as one product."""
     xp = namespace(spectra)
-    product = xp.reshape(spectra, (-1, spectra.shape[-1])) @ beside(spectra, matrix)
+    product = xp.reshape(spectra, (-1, spectra.shape[-1])) @ asarray_like(spectra, matrix)
     return xp.reshape(product, (*spectra.shape[:-1], matrix.shape[1]))
 
 
 def gathered(array: Array, places: np.ndarray) -> np.ndarray:
     """The values of `array` at these flat indices, on the host."""
     xp = namespace(array)
-    return to_host(xp.take(xp.reshape(array, (-1,)), beside(array, places.ravel()))).reshape(places.shape)
+    return to_host(xp.take(xp.reshape(array, (-1,)), asarray_like(array, places.ravel()))).reshape(
+        places.shape
+    )
 
 
 def spectra_at(cube: Array, pixels: np.ndarray) -> np.ndarray:
     """(*pixels.shape, bands): the spectra of `cube` at these flat pixel indices, on the host."""
     xp, bands = namespace(cube), cube.shape[-1]
-    taken = xp.take(xp.reshape(cube, (-1, bands)), beside(cube, pixels.ravel()), axis=0)
+    taken = xp.take(xp.reshape(cube, (-1, bands)), asarray_like(cube, pixels.ravel()), axis=0)
     return to_host(taken).reshape(*pixels.shape, bands)
 
 
@@ -75,7 +77,7 @@ def zeros(block: Array, shape: tuple[int, ...], dtype: Any = None) -> Array:
     return namespace(block).zeros(shape, dtype=block.dtype if dtype is None else dtype, device=block.device)
 
 
-def either(*masks: Array | None) -> Array | None:
+def union_masks(*masks: Array | None) -> Array | None:
     """The union of masks, where None stands for one that is all false."""
     given = [mask for mask in masks if mask is not None and namespace(mask).any(mask)]
     return reduce(or_, given) if given else None

@@ -20,7 +20,7 @@ FEWEST_SAMPLE_ROWS = 40
 
 
 @dataclass(frozen=True)
-class Cut:
+class StripWindow:
     """The rows that a strip is read from, and those of them that it gives back."""
 
     read: slice
@@ -34,7 +34,7 @@ class Layout:
     sample_rows: list[slice]
     sample_cols: np.ndarray | None
     """None for every column."""
-    cuts: list[Cut]
+    cuts: list[StripWindow]
     """A single cut means that the scene is its own sample."""
     ahead: int
     """How many strips the memory budget allows to be under way at once."""
@@ -46,7 +46,7 @@ def lay_out(shape: tuple[int, ...], *, halo: int, memory: int | None, whole_rows
     budget = (memory or DEFAULT_MEMORY) // BYTES_PER_VALUE
     pixels = min(min(SAMPLE_VALUES, budget) // bands, SAMPLE_PIXELS)
     if rows * cols <= pixels or rows == 1:
-        return Layout([slice(0, rows)], None, [Cut(slice(0, rows), slice(0, rows))], ahead=1)
+        return Layout([slice(0, rows)], None, [StripWindow(slice(0, rows), slice(0, rows))], ahead=1)
 
     affordable = budget // (cols * bands)
     if affordable < min(2 * halo + 1, rows):
@@ -60,7 +60,7 @@ def lay_out(shape: tuple[int, ...], *, halo: int, memory: int | None, whole_rows
     # All strips but the last have one height, which lets them be the chunks of a Zarr array.
     height = math.ceil(rows / max(2, math.ceil(rows / max(height, 1))))
     kept = [slice(start, min(start + height, rows)) for start in range(0, rows, height)]
-    cuts = [Cut(slice(max(part.start - halo, 0), min(part.stop + halo, rows)), part) for part in kept]
+    cuts = [StripWindow(slice(max(part.start - halo, 0), min(part.stop + halo, rows)), part) for part in kept]
 
     # A method without a halo needs no neighbours, and gains more from seeing every column's faults.
     width = max(math.isqrt(pixels), pixels // rows, 0 if halo else pixels // FEWEST_SAMPLE_ROWS, 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, either, namespace, to_host
+from clearcube.engine.arrays import Array, asarray_like, namespace, to_host, union_masks
 
 # In a picture, black is a colour too; with more bands than that, no measurement is zero in all.
 PICTURE_BANDS = 3
@@ -26,8 +26,8 @@ def find_missing(values: Array, mask: Array | None, nodata: float | None) -> Arr
         limits = xp.iinfo(values.dtype)
         if limits.min <= nodata <= limits.max:
             found.append(values == int(nodata))
-    missing = either(*found)
-    missing = either(missing, _zero_border(values, missing))
+    missing = union_masks(*found)
+    missing = union_masks(missing, _zero_border(values, missing))
     return None if missing is None else xp.broadcast_to(missing, values.shape)
 
 
@@ -43,7 +43,7 @@ def _zero_border(values: Array, missing: Array | None) -> Array | None:
     if values.shape[2] > PICTURE_BANDS:
         # A thin blank line is a dead detector.
         long_axes = (axis for axis in (0, 1) if blank.shape[axis] >= DEAD_LENGTH)
-        dead = either(*(thin_lines(xp.all(blank, axis=axis, keepdims=True), axis) for axis in long_axes))
+        dead = union_masks(*(thin_lines(xp.all(blank, axis=axis, keepdims=True), axis) for axis in long_axes))
         return blank if dead is None else blank & ~dead
     from scipy import ndimage
 
@@ -52,11 +52,13 @@ def _zero_border(values: Array, missing: Array | None) -> Array | None:
     seeds = np.zeros_like(black)
     for edge in (np.s_[0, :], np.s_[-1, :], np.s_[:, 0], np.s_[:, -1]):
         seeds[edge] |= ndimage.binary_opening(black[edge], np.ones(BORDER_RUN))
-    return beside(values, ndimage.binary_propagation(seeds, mask=black)[..., None])
+    return asarray_like(values, ndimage.binary_propagation(seeds, mask=black)[..., None])
 
 
 def thin_lines(lines: Array, axis: int) -> Array:
     """Of the marked lines along `axis`, those that are one or two wide with unmarked lines on both sides."""
     marked = to_host(lines).ravel()
     threes = np.convolve(np.pad(marked, 2, constant_values=True), np.ones(3), "valid") == 3
-    return beside(lines, np.expand_dims(marked & (np.convolve(threes, np.ones(3), "valid") == 0), (axis, 2)))
+    return asarray_like(
+        lines, np.expand_dims(marked & (np.convolve(threes, np.ones(3), "valid") == 0), (axis, 2))
+    )

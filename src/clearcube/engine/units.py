@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, count_by_band, namespace, to_host
+from clearcube.engine.arrays import Array, asarray_like, count_by_band, namespace, to_host
 from clearcube.engine.contract import Strip
 from clearcube.engine.missing import find_missing
 from clearcube.engine.threads import blocks, parallel_map
@@ -40,8 +40,8 @@ class Units:
         def convert(rows: slice) -> None:
             part = xp.astype(stored[rows, ...], float_dtype(stored), copy=False)
             with np.errstate(over="ignore", invalid="ignore"):
-                part = part - beside(part, self.offset)
-                part /= beside(part, self.scale)
+                part = part - asarray_like(part, self.offset)
+                part /= asarray_like(part, self.scale)
             if missing is not None:
                 part[missing[rows, ...]] = 0
             values[rows, ...] = xp.astype(xp.clip(part, -WILDEST, WILDEST), xp.float32, copy=False)
@@ -56,8 +56,8 @@ class Units:
 
         def convert(rows: slice) -> None:
             part = xp.astype(values[rows, ...], cube.dtype, copy=False)
-            part = part * beside(part, self.scale)
-            part += beside(part, self.offset)
+            part = part * asarray_like(part, self.scale)
+            part += asarray_like(part, self.offset)
             original = stored[rows, ...]
             if missing is not None:
                 part = xp.where(missing[rows, ...], xp.astype(self.usable(original), cube.dtype), part)
@@ -70,7 +70,7 @@ class Units:
         """The usable bands of `cube`."""
         if self.bands.size == cube.shape[2]:
             return cube
-        return namespace(cube).take(cube, beside(cube, self.bands), axis=2)
+        return namespace(cube).take(cube, asarray_like(cube, self.bands), axis=2)
 
     def all_bands(self, usable: Array, others: Array) -> Array:
         """The inverse of `usable`, with the remaining bands taken from `others`."""
@@ -109,7 +109,7 @@ def measure_units(
     # The thinned pixels may have missed all that varies in these bands.
     doubtful = np.flatnonzero(~(scale > 0))
     if doubtful.size:
-        picked = beside(sample, doubtful)
+        picked = asarray_like(sample, doubtful)
         gaps = None if missing is None else xp.take(missing, picked, axis=2)
         least, middle, most = _quantiles(xp.take(sample, picked, axis=2), gaps, 0.0)
         centre[doubtful], scale[doubtful] = middle, most / 2 - least / 2

@@ -6,10 +6,18 @@ from typing import TypeVar
 
 from clearcube import methods
 from clearcube.engine.arrays import Array, Progress
-from clearcube.engine.layout import Cut
+from clearcube.engine.layout import StripWindow
 from clearcube.engine.settings import Settings
 from clearcube.engine.threads import add, in_order
-from clearcube.execution.plan import Piece, Plan, Rows, check_and_lay_out, fit, gather, sample_part
+from clearcube.execution.plan import (
+    InputStrip,
+    OutputStrip,
+    Plan,
+    check_and_lay_out,
+    fit,
+    gather,
+    sample_part,
+)
 
 Item = TypeVar("Item")
 
@@ -20,7 +28,7 @@ SURVEY_COST = 0.7
 
 def run(
     source: Array, settings: Settings, *, mask: Array | None = None, progress: Progress | None = None
-) -> tuple[Plan, Iterator[Piece]]:
+) -> tuple[Plan, Iterator[OutputStrip]]:
     """Fit now, and return the plan with an iterator that denoises the strips in order as it is read.
 
     `source` and `mask` need only a (rows, cols, bands) `shape` and `[start:stop, ...]`. They are read from
@@ -30,8 +38,8 @@ def run(
     layout = check_and_lay_out(shape, settings)
     report = progress or (lambda share: None)
 
-    def read(rows: slice) -> Rows:
-        return Rows(source[rows, ...], None if mask is None else mask[rows, ...], rows.start)
+    def read(rows: slice) -> InputStrip:
+        return InputStrip(source[rows, ...], None if mask is None else mask[rows, ...], rows.start)
 
     sample = gather([sample_part(read(rows), layout.sample_cols) for rows in layout.sample_rows])
     surveys = methods.by_name(settings.method).surveys
@@ -54,7 +62,7 @@ def run(
         statistics = in_order(plan.survey, (read(cut.kept) for cut in layout.cuts), ahead=layout.ahead)
         plan = plan.adapted(reduce(add, paced(statistics, fitted, surveyed)))
 
-    def finish(work: tuple[Rows, Cut]) -> Piece:
+    def finish(work: tuple[InputStrip, StripWindow]) -> OutputStrip:
         return plan.apply(work[0], work[1].kept)
 
     pieces = in_order(finish, ((read(cut.read), cut) for cut in layout.cuts), ahead=layout.ahead)

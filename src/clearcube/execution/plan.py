@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from clearcube import methods
-from clearcube.engine.arrays import Array, Progress, beside, namespace, to_device, to_host, zeros
+from clearcube.engine.arrays import Array, Progress, asarray_like, namespace, to_device, to_host, zeros
 from clearcube.engine.contract import Model, Request, Restored, Strip
 from clearcube.engine.layout import Layout, lay_out
 from clearcube.engine.settings import Settings
@@ -27,7 +27,7 @@ REBUILT_NOISE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class Rows:
+class InputStrip:
     """Consecutive rows of a scene as they are stored."""
 
     stored: Array
@@ -37,7 +37,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Piece:
+class OutputStrip:
     """Finished rows in the scene's units. Masks have the shape of `cube`; None means all false."""
 
     start: int
@@ -84,7 +84,7 @@ class Plan:
         scale = self.units.scale[index]
         return self.model.density(np.asarray(residual) / scale, index) / scale
 
-    def survey(self, rows: Rows) -> Any:
+    def survey(self, rows: InputStrip) -> Any:
         """The model's statistics of these rows, which come without a halo; they add over strips."""
         with single_threaded_blas():
             return self.model.survey(_standardise(self.units, _placed(rows, self.settings.device)))
@@ -94,13 +94,13 @@ class Plan:
         with single_threaded_blas():
             return replace(self, model=self.model.adapted(statistics))
 
-    def apply(self, rows: Rows, kept: slice) -> Piece:
+    def apply(self, rows: InputStrip, kept: slice) -> OutputStrip:
         """Denoise `rows`, and give back the scene's rows `kept`; the rest is halo."""
         with single_threaded_blas():
             strip = _standardise(self.units, _placed(rows, self.settings.device))
             return self.finish(rows, strip, self.model.apply(strip), kept)
 
-    def finish(self, rows: Rows, strip: Strip, restored: Restored, kept: slice) -> Piece:
+    def finish(self, rows: InputStrip, strip: Strip, restored: Restored, kept: slice) -> OutputStrip:
         """Crop the halo, and return to the units, the bands and the device of `rows`."""
         inner = slice(kept.start - rows.start, kept.stop - rows.start)
         stored = rows.stored[inner, ...]
@@ -131,7 +131,7 @@ class Plan:
         )
         if saturated is not None:
             cube = xp.where(saturated, xp.maximum(cube, xp.astype(stored, cube.dtype)), cube)
-        return Piece(
+        return OutputStrip(
             start=kept.start,
             stored=stored,
             cube=cube,
@@ -159,27 +159,27 @@ def check_and_lay_out(shape: tuple[int, ...], settings: Settings) -> Layout:
     return lay_out(shape, halo=method.halo, memory=settings.memory, whole_rows=whole_rows)
 
 
-def sample_part(rows: Rows, cols: np.ndarray | None) -> Rows:
+def sample_part(rows: InputStrip, cols: np.ndarray | None) -> InputStrip:
     """The sampled columns of some sampled rows."""
     if cols is None:
         return rows
-    xp, picked = namespace(rows.stored), beside(rows.stored, cols)
+    xp, picked = namespace(rows.stored), asarray_like(rows.stored, cols)
     mask = None if rows.mask is None else xp.take(rows.mask, picked, axis=1)
-    return Rows(xp.take(rows.stored, picked, axis=1), mask)
+    return InputStrip(xp.take(rows.stored, picked, axis=1), mask)
 
 
-def gather(parts: list[Rows]) -> Rows:
+def gather(parts: list[InputStrip]) -> InputStrip:
     """Stack the parts of a sample."""
     if len(parts) == 1:
         return parts[0]
     xp = namespace(parts[0].stored)
     mask = None if parts[0].mask is None else xp.concat([part.mask for part in parts])
-    return Rows(xp.concat([part.stored for part in parts]), mask)
+    return InputStrip(xp.concat([part.stored for part in parts]), mask)
 
 
 def fit(
-    sample: Rows, shape: tuple[int, int, int], settings: Settings, progress: Progress | None = None
-) -> tuple[Plan, Piece | None]:
+    sample: InputStrip, shape: tuple[int, int, int], settings: Settings, progress: Progress | None = None
+) -> tuple[Plan, OutputStrip | None]:
     """Fit the method to a sample of a scene. If the sample is the scene, also give the finished scene."""
     method = methods.by_name(settings.method)
     placed = _placed(sample, settings.device)
@@ -208,12 +208,12 @@ def fit(
         return plan, plan.finish(sample, strip, restored or model.apply(strip), slice(0, shape[0]))
 
 
-def _placed(rows: Rows, device: str | None) -> Rows:
+def _placed(rows: InputStrip, device: str | None) -> InputStrip:
     mask = None if rows.mask is None else to_device(rows.mask, device)
-    return Rows(to_device(rows.stored, device), mask, rows.start)
+    return InputStrip(to_device(rows.stored, device), mask, rows.start)
 
 
-def _standardise(units: Units, rows: Rows) -> Strip:
+def _standardise(units: Units, rows: InputStrip) -> Strip:
     return units.standardise(rows.stored, rows.mask, rows.start)
 
 

@@ -10,9 +10,9 @@ from clearcube.engine.arrays import Array, Progress, namespace, zeros
 from clearcube.engine.layout import DEFAULT_MEMORY
 from clearcube.engine.settings import Settings
 from clearcube.execution import pipeline
-from clearcube.execution.plan import Piece, Plan, check_and_lay_out
+from clearcube.execution.plan import OutputStrip, Plan, check_and_lay_out
 
-ARRAYS = tuple(field.name for field in fields(Piece) if field.name != "start")
+ARRAYS = tuple(field.name for field in fields(OutputStrip) if field.name != "start")
 
 
 @dataclass(frozen=True)
@@ -94,12 +94,12 @@ def detectors(scene: Scene, settings: Settings) -> list[Detector]:
 
 def run(
     scene: Scene, settings: Settings, progress: Progress | None = None
-) -> tuple[tuple[Plan, ...], Generator[Piece, None, None]]:
+) -> tuple[tuple[Plan, ...], Generator[OutputStrip, None, None]]:
     """Fit each detector now, and return the plans with a generator of finished rows of all bands."""
     parts = detectors(scene, settings)
     done = [0.0] * len(parts)
 
-    def start(index: int, part: Detector) -> tuple[Plan, Iterator[Piece]]:
+    def start(index: int, part: Detector) -> tuple[Plan, Iterator[OutputStrip]]:
         def report(share: float) -> None:
             done[index] = share * part.shape[2]
             if progress:
@@ -113,12 +113,12 @@ def run(
     return plans, _in_step(streams)
 
 
-def rows_of(piece: Piece) -> slice:
+def rows_of(piece: OutputStrip) -> slice:
     """The scene's rows that a piece holds."""
     return slice(piece.start, piece.start + piece.cube.shape[0])
 
 
-def join(pieces: Sequence[Piece], rows: slice) -> Piece:
+def join(pieces: Sequence[OutputStrip], rows: slice) -> OutputStrip:
     """These rows of the detectors' pieces, side by side."""
     if len(pieces) == 1 and rows_of(pieces[0]) == rows:
         return pieces[0]
@@ -135,10 +135,10 @@ def join(pieces: Sequence[Piece], rows: slice) -> Piece:
         inner = [slice(rows.start - piece.start, rows.stop - piece.start) for piece in pieces]
         return xp.concat([part[kept, ...] for part, kept in zip(parts, inner, strict=True)], axis=2)
 
-    return Piece(start=rows.start, **{name: joined(name) for name in ARRAYS})
+    return OutputStrip(start=rows.start, **{name: joined(name) for name in ARRAYS})
 
 
-def _in_step(streams: Sequence[Iterator[Piece]]) -> Generator[Piece, None, None]:
+def _in_step(streams: Sequence[Iterator[OutputStrip]]) -> Generator[OutputStrip, None, None]:
     """Join streams whose strips may differ in height, holding one strip of each."""
     held: list[Any] = [None] * len(streams)
     start = 0

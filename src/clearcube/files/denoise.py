@@ -15,7 +15,7 @@ from clearcube import __version__, formats
 from clearcube.engine.arrays import Progress
 from clearcube.engine.settings import Settings
 from clearcube.engine.threads import add
-from clearcube.execution.plan import Piece, Plan
+from clearcube.execution.plan import OutputStrip, Plan
 from clearcube.execution.scene import Scene, detectors, run
 from clearcube.files.sink import Sink
 from clearcube.formats.atomic import staged
@@ -121,7 +121,7 @@ class _LocalJob:
         plans, self.pieces = run(self.scene, self.settings, progress)
         return plans
 
-    def run(self, consume: Callable[[Piece], Any], _: Progress | None) -> Generator[Any, None, None]:
+    def run(self, consume: Callable[[OutputStrip], Any], _: Progress | None) -> Generator[Any, None, None]:
         with closing(self.pieces):
             yield from map(consume, self.pieces)
 

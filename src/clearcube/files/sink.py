@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clearcube.execution.plan import Piece
+from clearcube.execution.plan import OutputStrip
 from clearcube.formats.dtypes import to_stored
 from clearcube.report.evidence import Observer
 from clearcube.results.residuals import residual
@@ -30,7 +30,7 @@ class Sink:
     nodata: float | None
     observer: Observer | None
 
-    def __call__(self, piece: Piece) -> Tally:
+    def __call__(self, piece: OutputStrip) -> Tally:
         def write(holds: str, block: np.ndarray) -> None:
             self.writers[holds].write(piece.start, block.astype(self.writers[holds].dtype, copy=False))
 

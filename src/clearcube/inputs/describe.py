@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_cupy_array, is_dask_array, is_writeable_array
 
-from clearcube.engine.arrays import Array, beside, namespace, to_host
+from clearcube.engine.arrays import Array, asarray_like, namespace, to_host
 from clearcube.engine.settings import Settings
 from clearcube.execution.scene import Scene
 from clearcube.formats import Image
@@ -162,7 +162,7 @@ def _checked_mask(mask: Any, scene: Scene, frame: Frame) -> Array:
         return mask
     if isinstance(scene.values, np.ndarray | Image):
         return np.asarray(mask) if is_dask_array(mask) else to_host(mask)
-    return beside(scene.values, mask != 0) if isinstance(mask, np.ndarray) else mask
+    return asarray_like(scene.values, mask != 0) if isinstance(mask, np.ndarray) else mask
 
 
 def _checked_spectra(keep: Any) -> np.ndarray:

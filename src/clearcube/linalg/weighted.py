@@ -5,7 +5,7 @@ Pixels lie on the last axis and Python loops over the rank only, so each step is
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace
+from clearcube.engine.arrays import Array, asarray_like, namespace
 
 # A pivot below this share of its diagonal entry is rounding error, and its unknown is left near zero.
 SMALLEST_PIVOT = 1e-6
@@ -19,8 +19,10 @@ def solve_weighted(weights: Array, weighted_values: Array, basis: Array, prior_p
     """
     xp = namespace(weights)
     rank = basis.shape[1]
-    precision = beside(weights, np.broadcast_to(np.asarray(prior_precision, dtype=np.float64), rank).copy())
-    first, second = (beside(weights, index) for index in np.triu_indices(rank))
+    precision = asarray_like(
+        weights, np.broadcast_to(np.asarray(prior_precision, dtype=np.float64), rank).copy()
+    )
+    first, second = (asarray_like(weights, index) for index in np.triu_indices(rank))
     # One product gives the upper triangle of every row's Gram matrix.
     grams = (xp.take(basis, first, axis=1) * xp.take(basis, second, axis=1)).T @ weights.T
     ends = np.cumsum(np.arange(rank, 0, -1)).tolist()

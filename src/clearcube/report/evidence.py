@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.execution.plan import Piece
+from clearcube.execution.plan import OutputStrip
 from clearcube.execution.scene import rows_of
 from clearcube.results.fitted import Fitted
 from clearcube.results.residuals import residual
@@ -59,7 +59,7 @@ class Grid:
         rows = min(most_rows, pixels // min(most_cols, int(math.sqrt(pixels / aspect))))
         return cls(spread(shape[0], rows), spread(shape[1], min(most_cols, pixels // rows)), bands)
 
-    def of(self, piece: Piece) -> Values:
+    def of(self, piece: OutputStrip) -> Values:
         held = rows_of(piece)
         rows = self.rows[(held.start <= self.rows) & (self.rows < held.stop)]
         index = np.ix_(rows - held.start, self.cols, self.bands)
@@ -93,7 +93,7 @@ class Observer:
             spread(shape[1], PROFILE_POINTS // shown.size),
         )
 
-    def __call__(self, piece: Piece) -> Evidence:
+    def __call__(self, piece: OutputStrip) -> Evidence:
         touched = np.ones(piece.cube.shape, bool) if piece.untouched is None else ~piece.untouched
         layers = (touched, residual(piece.stored, piece.cube), piece.replaced, piece.saturated)
         band_sums = np.zeros((len(layers), piece.cube.shape[2]))

@@ -8,17 +8,25 @@ import numpy as np
 from dask import delayed
 
 from clearcube import methods
-from clearcube.engine.layout import Cut
+from clearcube.engine.layout import StripWindow
 from clearcube.engine.settings import Settings
 from clearcube.engine.threads import add
-from clearcube.execution.plan import Piece, Plan, Rows, check_and_lay_out, fit, gather, sample_part
+from clearcube.execution.plan import (
+    InputStrip,
+    OutputStrip,
+    Plan,
+    check_and_lay_out,
+    fit,
+    gather,
+    sample_part,
+)
 from clearcube.execution.scene import Detector, Scene, detectors, join
 
 Delayed: TypeAlias = Any
 Window: TypeAlias = tuple[Any, ...]
 """A function and its arguments, which together give some rows of the scene as a `Scene` in memory."""
 Windows: TypeAlias = Callable[[list[slice]], list[Window]]
-Fit: TypeAlias = tuple[Plan, Piece | None]
+Fit: TypeAlias = tuple[Plan, OutputStrip | None]
 
 
 class Graph:
@@ -34,7 +42,7 @@ class Graph:
         """The plan of each detector."""
         return delayed(_plans)(self.fits)
 
-    def strips(self, consume: Callable[[Piece], Any]) -> list[Delayed]:
+    def strips(self, consume: Callable[[OutputStrip], Any]) -> list[Delayed]:
         """For each strip, one task that reads it, denoises it and gives only `consume` of the piece."""
         bands = [detector.bands for detector in self.detectors]
         windows = self.windows([cut.read for cut in self.cuts])
@@ -63,15 +71,15 @@ def _read(window: Window) -> Scene:
     return window[0](*window[1:])
 
 
-def _rows(strip: Scene, bands: slice, start: int = 0) -> Rows:
-    return Rows(strip.stored(slice(None), bands), strip.missing(slice(None), bands), start)
+def _rows(strip: Scene, bands: slice, start: int = 0) -> InputStrip:
+    return InputStrip(strip.stored(slice(None), bands), strip.missing(slice(None), bands), start)
 
 
-def _sample(bands: slice, cols: np.ndarray | None, window: Window) -> Rows:
+def _sample(bands: slice, cols: np.ndarray | None, window: Window) -> InputStrip:
     return sample_part(_rows(_read(window), bands), cols)
 
 
-def _fit(detector: Detector, parts: list[Rows]) -> Fit:
+def _fit(detector: Detector, parts: list[InputStrip]) -> Fit:
     return fit(gather(parts), detector.shape, detector.settings)
 
 
@@ -88,7 +96,11 @@ def _plans(fits: list[Fit]) -> tuple[Plan, ...]:
 
 
 def _denoise_strip(
-    consume: Callable[[Piece], Any], detectors: list[slice], cut: Cut, window: Window, fits: list[Fit]
+    consume: Callable[[OutputStrip], Any],
+    detectors: list[slice],
+    cut: StripWindow,
+    window: Window,
+    fits: list[Fit],
 ) -> Any:
     strip = _read(window)
     pieces = [

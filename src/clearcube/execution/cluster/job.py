@@ -12,7 +12,7 @@ import distributed
 from clearcube.engine.arrays import Progress
 from clearcube.engine.settings import Settings
 from clearcube.execution.cluster.graph import Graph
-from clearcube.execution.plan import Piece, Plan
+from clearcube.execution.plan import OutputStrip, Plan
 from clearcube.execution.scene import Scene
 
 CONNECT_SECONDS = 10
@@ -47,7 +47,9 @@ class Job:
         self.graph.fits = self.client.persist(self.graph.fits)
         return self.client.compute(self.graph.plans()).result()
 
-    def run(self, consume: Callable[[Piece], Any], progress: Progress | None) -> Generator[Any, None, None]:
+    def run(
+        self, consume: Callable[[OutputStrip], Any], progress: Progress | None
+    ) -> Generator[Any, None, None]:
         """Yield `consume` of each strip, in order. Once this ends, for any reason, no worker still writes."""
         futures = self.client.compute(self.graph.strips(consume))
         try:

@@ -10,7 +10,7 @@ from clearcube.engine.arrays import Array, namespace
 from clearcube.engine.settings import Settings
 from clearcube.engine.units import float_dtype
 from clearcube.execution.cluster.graph import Delayed, Graph, Window
-from clearcube.execution.plan import Piece, Plan
+from clearcube.execution.plan import OutputStrip, Plan
 from clearcube.execution.scene import Scene
 
 
@@ -63,7 +63,7 @@ def _in_memory(values: Array, *masks: Array) -> Scene:
     return Scene(values, masks)
 
 
-def _arrays(piece: Piece) -> dict[str, Array]:
+def _arrays(piece: OutputStrip) -> dict[str, Array]:
     none = namespace(piece.cube).zeros_like(piece.cube, dtype=bool)
     flags = {"replaced": piece.replaced, "saturated": piece.saturated}
     return {"cube": piece.cube} | {name: none if mask is None else mask for name, mask in flags.items()}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, either, namespace, times, total
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host_float64, union_masks
 from clearcube.engine.contract import Request, Restored, Strip
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.methods.auto.fit import fit_cube
@@ -107,7 +107,7 @@ class CubeModel(AutoModel):
             state = reweighed(state, screened.valid, subspace, mixture, rounds=1, pilot=True)
         if refit:
             better = refitted(subspace, *_regression_sums(state, mixture.boost, pilot, screened.present))
-            pilot, subspace = times(pilot, subspace.directions.T @ better.directions), better
+            pilot, subspace = band_matmul(pilot, subspace.directions.T @ better.directions), better
         if refit or judge_again:
             images = coefficient_images(state, screened.valid, subspace, mixture.boost)
         return self.finish(screened, state, filtered(*images, subspace, pilot), subspace)
@@ -174,21 +174,23 @@ def _regression_sums(
             state.centred[rows, ...], state.coefficients[rows, ...], state.basis, state.weight[rows, ...]
         )
         seen = xp.reshape(observed(part, boost), (-1, boost.size))
-        return total(seen.T @ xp.reshape(pilot[rows, ...], (seen.shape[0], -1)))
+        return to_host_float64(seen.T @ xp.reshape(pilot[rows, ...], (seen.shape[0], -1)))
 
     table = xp.reshape(pilot, (-1, pilot.shape[2]))
-    return np.sum(parallel_map(of_rows, blocks(state.centred)), axis=0), np.diag(total(table.T @ table))
+    return np.sum(parallel_map(of_rows, blocks(state.centred)), axis=0), np.diag(
+        to_host_float64(table.T @ table)
+    )
 
 
 def _without_oblique_stripes(screened: Screened, state: Settled, subspace: Subspace) -> Screened | None:
     """`screened` with its oblique stripes taken out, or None if the fit's residual shows none."""
 
     def residual(tile: tuple[slice, slice]) -> Array:
-        z = state.centred[*tile, :] - times(state.coefficients[*tile, :], state.basis.T)
-        z *= beside(z, 1 / subspace.sigma)
+        z = state.centred[*tile, :] - band_matmul(state.coefficients[*tile, :], state.basis.T)
+        z *= asarray_like(z, 1 / subspace.sigma)
         return z if screened.valid is None else z * screened.valid[*tile, :]
 
     found = remove_oblique(screened.values, screened.valid, residual)
     if found is None:
         return None
-    return replace(screened, values=found[0], faults=either(screened.faults, found[1]))
+    return replace(screened, values=found[0], faults=union_masks(screened.faults, found[1]))

@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace, spectra_at, times, to_host, total
+from clearcube.engine.arrays import (
+    Array,
+    asarray_like,
+    band_matmul,
+    namespace,
+    spectra_at,
+    to_host,
+    to_host_float64,
+)
 from clearcube.engine.contract import Request
 from clearcube.engine.converge import Run, converge
 from clearcube.engine.threads import combined
@@ -57,8 +65,8 @@ def _start(screened: Screened) -> Fit:
     values, weight = tamed(screened.values), screened.even_weight()
     counted = screened.weighted(values, weight)
     table = xp.reshape(counted if present is None else counted * present, (-1, values.shape[2]))
-    mean = total(xp.ones_like(table[:, 0]) @ table) / screened.pixels
-    centred = combined(sub, values, beside(values, mean))
+    mean = to_host_float64(xp.ones_like(table[:, 0]) @ table) / screened.pixels
+    centred = combined(sub, values, asarray_like(values, mean))
     seen = screened.weighted(centred, weight)
     moments = measure_moments(seen, present)
     # Stripes would pass for scene in the means of columns and rows, so those are left out for now.
@@ -97,8 +105,8 @@ def _sweep(fit: Fit) -> tuple[Fit, float]:
         new = _factors(
             old.mean + shift, covariance, seen, screened, moments, most=LARGEST_RANK, search=search
         )
-    coefficients = projected(seen, new) - projected(beside(seen, shift[None, None, :]), new)
-    centred = combined(sub, pixels.centred, beside(seen, shift))
+    coefficients = projected(seen, new) - projected(asarray_like(seen, shift[None, None, :]), new)
+    centred = combined(sub, pixels.centred, asarray_like(seen, shift))
     pixels = replace(pixels, centred=centred, coefficients=coefficients, basis=new.basis)
     fit = Fit(screened, new, pixels, moments, mixture, fit.sweeps + 1)
 
@@ -151,7 +159,7 @@ def _learn_mixture(fit: Fit, screened: Screened) -> BandMixture:
     cubes = (screened.values, state.centred, state.coefficients, screened.valid)
     values, centred, coefficients, valid = _some_pixels(screened, *cubes)
     valid = np.ones_like(values) if valid is None else valid
-    scene = times(coefficients, state.basis.T)
+    scene = band_matmul(coefficients, state.basis.T)
     # Values cut off at a floor, as in dark water, have lost their noise.
     noisy = valid * (values > values.min(axis=0))
     # A value that is one stored level off must not be an outlier.
@@ -164,10 +172,10 @@ def _agree_with_scene(fit: Fit) -> np.ndarray:
     agree = np.zeros(stuck.shape, dtype=bool)
     if stuck.size:
         values, coefficients = _some_pixels(fit.screened, fit.screened.values, fit.pixels.coefficients)
-        predicted = times(coefficients, fit.pixels.basis.T) + beside(values, fit.subspace.mean)
-        far = np.abs(values - predicted) > beside(values, 3 * fit.subspace.sigma)
+        predicted = band_matmul(coefficients, fit.pixels.basis.T) + asarray_like(values, fit.subspace.mean)
+        far = np.abs(values - predicted) > asarray_like(values, 3 * fit.subspace.sigma)
         for slot, levels in enumerate(stuck):
-            there = values == beside(values, levels)
+            there = values == asarray_like(values, levels)
             agree[slot] = np.count_nonzero(there & far, axis=0) < 0.05 * np.count_nonzero(there, axis=0)
     return agree
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, either, namespace, times, to_host
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host, union_masks
 from clearcube.engine.contract import Restored
 from clearcube.engine.missing import PICTURE_BANDS
 from clearcube.engine.threads import by_blocks
@@ -38,7 +38,7 @@ def guard(
     def of_rows(
         centred: Array, denoised: Array, weight: Array, outliers: Array, valid: Array | None
     ) -> tuple[Array, ...]:
-        estimate = times(denoised, subspace.basis.T)
+        estimate = band_matmul(denoised, subspace.basis.T)
         residual = centred - estimate
         if valid is not None:
             residual *= valid
@@ -54,14 +54,14 @@ def guard(
             residual *= xp.astype(~(outliers if features is None else outliers | features), residual.dtype)
         z = xp.sqrt(weight)
         z *= residual
-        z *= beside(z, 1 / subspace.sigma)
+        z *= asarray_like(z, 1 / subspace.sigma)
         z = xp.clip(z, -LOUDEST, LOUDEST)
-        energy = times(z * z, np.full((bands, 1), 1 / bands))
+        energy = band_matmul(z * z, np.full((bands, 1), 1 / bands))
         if spectral:
             # A pixel that is simply noisier is jagged in all its bands, which no target is.
-            jagged = times(xp.abs(z[..., 1:] - z[..., :-1]), np.full((bands - 1, 1), 1 / (bands - 1)))
+            jagged = band_matmul(xp.abs(z[..., 1:] - z[..., :-1]), np.full((bands - 1, 1), 1 / (bands - 1)))
             z /= xp.clip(jagged / usual_jaggedness, 1.0, None)
-        estimate += beside(estimate, subspace.mean)
+        estimate += asarray_like(estimate, subspace.mean)
         return estimate, residual, z, energy, outliers
 
     estimate, residual, z, energy, outliers = by_blocks(
@@ -76,15 +76,15 @@ def guard(
             estimate[alien] += residual[alien]
             residual[alien] = 0
     if keep is not None:
-        estimate += times(times(residual, keep[0]), keep[1])
+        estimate += band_matmul(band_matmul(residual, keep[0]), keep[1])
 
     saturated = screened.highlights
     if screened.at_ceiling is not None and spectral:
-        near = estimate + beside(estimate, 3 * mixture.scale) >= screened.values
-        saturated = either(saturated, screened.at_ceiling & near)
+        near = estimate + asarray_like(estimate, 3 * mixture.scale) >= screened.values
+        saturated = union_masks(saturated, screened.at_ceiling & near)
     if screened.flat is not None:
         estimate = xp.where(screened.flat, screened.values, estimate)
-    replaced, real = either(screened.faults, outliers), either(saturated, screened.flat)
+    replaced, real = union_masks(screened.faults, outliers), union_masks(saturated, screened.flat)
     return Restored(estimate, replaced if replaced is None or real is None else replaced & ~real, saturated)
 
 
@@ -95,4 +95,4 @@ def _alien_pixels(energy: Array, present_share: float, subspace: Subspace) -> Ar
     some = to_host(energy).ravel()
     usual = max(np.minimum(some, 3).mean() / present_share, 0.5)
     chance = usual * (1.5 + 6 * math.sqrt(2 / freedom) + 16 / freedom)
-    return either(energy[:, :, 0] > float(max(chance, 2 * np.quantile(some, 0.98))))
+    return union_masks(energy[:, :, 0] > float(max(chance, 2 * np.quantile(some, 0.98))))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace, times
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace
 from clearcube.engine.threads import by_blocks
 from clearcube.methods.auto.settle import Settled
 from clearcube.methods.auto.spatial.prior import denoise_images
@@ -27,15 +27,15 @@ def coefficient_images(
     shares /= shares.sum(axis=0)
 
     def of_rows(centred: Array, coefficients: Array, weight: Array) -> tuple[Array, Array]:
-        residual = centred - times(coefficients, state.basis.T)
+        residual = centred - band_matmul(coefficients, state.basis.T)
         residual *= weight
-        information = times(weight, shares)
-        images = times(residual, subspace.analysis * boost[:, None]) / xp.clip(information, 1e-3, None)
-        return images + times(coefficients, state.basis.T @ subspace.analysis), information
+        information = band_matmul(weight, shares)
+        images = band_matmul(residual, subspace.analysis * boost[:, None]) / xp.clip(information, 1e-3, None)
+        return images + band_matmul(coefficients, state.basis.T @ subspace.analysis), information
 
     images, information = by_blocks(of_rows, state.centred, state.coefficients, state.weight)
     if valid is not None:
-        trust = xp.clip(times(valid, shares) / LEAST_INFORMATION, 0.0, 1.0)
+        trust = xp.clip(band_matmul(valid, shares) / LEAST_INFORMATION, 0.0, 1.0)
         images = fill_from_neighbours(images, trust, rings=4)
         information = information + (1 - trust)
     information = xp.clip(information, 0.01, None)
@@ -49,6 +49,6 @@ def filtered(images: Array, variance: Array | None, subspace: Subspace, pilot: A
     scale = np.minimum(1, (FAINTEST_NOISE * subspace.strengths) ** -0.5)
     if scale.min() == 1:
         return denoise_images(images, variance, pilot)
-    shrunk = beside(images, scale)
+    shrunk = asarray_like(images, scale)
     estimate = denoise_images(images * shrunk, variance, None if pilot is None else pilot * shrunk)
     return namespace(images).where(shrunk < 1, images, estimate)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, namespace, times
+from clearcube.engine.arrays import Array, band_matmul, namespace
 from clearcube.engine.contract import Model, Request, Restored
 from clearcube.engine.units import Units
 from clearcube.methods.auto.guard import guard
@@ -60,7 +60,7 @@ class AutoModel(Model):
         dropped, rank = None, self.wishes.rank
         if rank is not None and rank < coefficients.shape[2]:
             # Faults are judged with every direction, however few the user wants.
-            dropped = times(coefficients[:, :, rank:], subspace.basis[:, rank:].T)
+            dropped = band_matmul(coefficients[:, :, rank:], subspace.basis[:, rank:].T)
         restored = guard(screened, state, coefficients, subspace, self.band_mixture, self.wishes.keep)
         restored = _without_runaways(restored, screened.values)
         return restored if dropped is None else replace(restored, values=restored.values - dropped)

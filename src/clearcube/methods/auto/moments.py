@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, namespace, total
+from clearcube.engine.arrays import Array, namespace, to_host_float64
 from clearcube.engine.threads import add, even_slices, parallel_map
 
 # A product of blocks this large runs at full speed.
@@ -27,7 +27,9 @@ class Scatter(NamedTuple):
         table = xp.reshape(spectra if present is None else spectra * present, (-1, spectra.shape[-1]))
         table = xp.astype(table, xp.float64) if precise else table
         number = table.shape[0] if present is None else float(xp.sum(present))
-        return cls(number, total(xp.ones_like(table[:, 0]) @ table), total(table.T @ table))
+        return cls(
+            number, to_host_float64(xp.ones_like(table[:, 0]) @ table), to_host_float64(table.T @ table)
+        )
 
     @property
     def mean(self) -> np.ndarray:
@@ -81,8 +83,12 @@ def within_lines(cube: Array, present: Array | None, pixels: Scatter) -> np.ndar
     cube = cube if present is None else cube * present
 
     def between(axis: int) -> np.ndarray:
-        sums = total(xp.sum(cube, axis=axis, dtype=xp.float64))
-        number = np.full((1, 1), cube.shape[axis]) if present is None else total(xp.sum(present, axis=axis))
+        sums = to_host_float64(xp.sum(cube, axis=axis, dtype=xp.float64))
+        number = (
+            np.full((1, 1), cube.shape[axis])
+            if present is None
+            else to_host_float64(xp.sum(present, axis=axis))
+        )
         deviations = (sums - number * pixels.mean) / np.sqrt(np.maximum(number, 1))
         return deviations.T @ deviations
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace, times, total
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host_float64
 from clearcube.engine.contract import Request, Restored, Strip
 from clearcube.methods.auto.images import filtered
 from clearcube.methods.auto.model import AutoModel, Wishes, common_findings
@@ -55,13 +55,13 @@ class PictureModel(AutoModel):
     def restore(self, screened: Screened, filled: Array, trust: Array) -> Restored:
         """Filter, and between passes put the estimate in place of the values that are not trusted."""
         xp, subspace = namespace(filled), self.subspace
-        centred = screened.values - beside(filled, subspace.mean)
+        centred = screened.values - asarray_like(filled, subspace.mean)
         known = trust if screened.highlights is None else xp.where(screened.highlights, 1.0, trust)
-        estimate, pilot = filled - beside(filled, subspace.mean), None
+        estimate, pilot = filled - asarray_like(filled, subspace.mean), None
         for _ in range(PASSES):
-            images = times(estimate + known * (centred - estimate), subspace.analysis)
+            images = band_matmul(estimate + known * (centred - estimate), subspace.analysis)
             pilot = filtered(images, None, subspace, pilot)
-            estimate = times(pilot, subspace.basis.T)
+            estimate = band_matmul(pilot, subspace.basis.T)
         state = Settled(centred, pilot, subspace.basis, trust, outliers=trust < 0.5)
         return self.finish(screened, state, pilot, subspace)
 
@@ -82,7 +82,10 @@ def learn_picture(screened: Screened, request: Request) -> tuple[PictureModel, A
     subspace = principal(Subspace.of_noise(pixels.mean, *noise), pixels.covariance, pixels.number, rank=bands)
     # Filled values hold no noise, so the filters see less of it than the sensor made.
     counted = trust if screened.present is None else trust * screened.present
-    sigma = subspace.sigma / np.maximum(total(xp.sum(counted, axis=(0, 1))) / pixels.number, 0.05) ** 0.5
+    sigma = (
+        subspace.sigma
+        / np.maximum(to_host_float64(xp.sum(counted, axis=(0, 1))) / pixels.number, 0.05) ** 0.5
+    )
     mixture = BandMixture.gaussian(sigma)
     if impulses is not None:
         mixture = replace(
@@ -139,13 +142,13 @@ def _search_impulses(screened: Screened, known: Impulses | None) -> tuple[Array,
         if known is None:
             # Impulses fall anywhere, while a scene's own surprises keep to its busy parts.
             calm = counted * xp.astype(spread <= xp.mean(spread, axis=(0, 1)), values.dtype)
-            number = total(xp.sum(calm, axis=(0, 1))) + 1
-            share = total(xp.sum(calm * chance, axis=(0, 1))) / number
+            number = to_host_float64(xp.sum(calm, axis=(0, 1))) + 1
+            share = to_host_float64(xp.sum(calm * chance, axis=(0, 1))) / number
             # Half of all impulses land over a quarter of the range away, and a scene's specks seldom do.
             far = xp.astype(
-                xp.abs(error) > xp.maximum(6 * spread, beside(error, model.span / 4)), values.dtype
+                xp.abs(error) > xp.maximum(6 * spread, asarray_like(error, model.span / 4)), values.dtype
             )
-            share = np.minimum(share, 4 * total(xp.sum(calm * far, axis=(0, 1))) / number)
+            share = np.minimum(share, 4 * to_host_float64(xp.sum(calm * far, axis=(0, 1))) / number)
             model = replace(model, share=np.clip(share, RAREST, COMMONEST))
     if screened.highlights is not None:
         filled = xp.where(screened.highlights, values, filled)

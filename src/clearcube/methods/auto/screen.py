@@ -6,7 +6,7 @@ from operator import mul, sub
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, either, namespace, total
+from clearcube.engine.arrays import Array, asarray_like, namespace, to_host_float64, union_masks
 from clearcube.engine.contract import Strip
 from clearcube.engine.threads import combined
 from clearcube.engine.units import Units
@@ -60,11 +60,11 @@ class Screened:
         if self.valid is None:
             return np.full(bands, self.pixels)
         valid = self.valid if self.present is None else self.valid * self.present
-        return total(xp.sum(xp.reshape(valid, (-1, bands)), axis=0))
+        return to_host_float64(xp.sum(xp.reshape(valid, (-1, bands)), axis=0))
 
     def even_weight(self) -> Array:
         """Equal weights on the valid values, with a mean of 1 in each band."""
-        weight = beside(self.values, max(self.pixels, 1) / np.maximum(self.valid_counts, 1))
+        weight = asarray_like(self.values, max(self.pixels, 1) / np.maximum(self.valid_counts, 1))
         xp = namespace(weight)
         return (
             xp.broadcast_to(weight, self.values.shape)
@@ -73,7 +73,7 @@ class Screened:
         )
 
     def centred(self, mean: np.ndarray) -> Array:
-        return combined(sub, self.values, beside(self.values, mean))
+        return combined(sub, self.values, asarray_like(self.values, mean))
 
     def weighted(self, values: Array, even_weight: Array) -> Array:
         """`values` with gaps at zero and the rest scaled up to make up for them."""
@@ -85,7 +85,7 @@ class Screened:
         again = screen(self.strip, replace(self.sensor, stuck=stuck[~np.isnan(stuck).all(axis=1)]))
         # Values that were rebuilt since the first screening stay so.
         rebuilt = None if self.faults is None else self.faults & (self.values != self.strip.values)
-        return replace(again, values=self.values, faults=either(again.faults, rebuilt))
+        return replace(again, values=self.values, faults=union_masks(again.faults, rebuilt))
 
 
 def screen(strip: Strip, sensor: Sensor) -> Screened:
@@ -94,25 +94,25 @@ def screen(strip: Strip, sensor: Sensor) -> Screened:
     xp = namespace(values)
 
     def known(mask: Array | None) -> Array | None:
-        return mask if mask is None or missing is None else either(mask & ~missing)
+        return mask if mask is None or missing is None else union_masks(mask & ~missing)
 
     dead = known(find_dead_lines(values, missing))
     flat = find_flat_pixels(values)
     at_ceiling = highlights = None
     if np.isfinite(sensor.ceiling).any():
-        at_ceiling = values >= beside(values, sensor.ceiling)
-        at_ceiling = known(either(at_ceiling if dead is None else at_ceiling & ~dead))
+        at_ceiling = values >= asarray_like(values, sensor.ceiling)
+        at_ceiling = known(union_masks(at_ceiling if dead is None else at_ceiling & ~dead))
     if at_ceiling is not None:
-        highlights = either(find_highlights(at_ceiling))
+        highlights = union_masks(find_highlights(at_ceiling))
 
-    faults = known(either(dead, *(values == beside(values, levels) for levels in sensor.stuck)))
-    if faults is not None and (real := either(highlights, flat)) is not None:
-        faults = either(faults & ~real, dead)
+    faults = known(union_masks(dead, *(values == asarray_like(values, levels) for levels in sensor.stuck)))
+    if faults is not None and (real := union_masks(highlights, flat)) is not None:
+        faults = union_masks(faults & ~real, dead)
     if flat is not None and dead is not None:
         flat = flat & ~xp.any(dead, axis=2, keepdims=True)
 
-    invalid = either(missing, faults, highlights)
-    absent = either(flat, None if invalid is None else xp.all(invalid, axis=2, keepdims=True))
+    invalid = union_masks(missing, faults, highlights)
+    absent = union_masks(flat, None if invalid is None else xp.all(invalid, axis=2, keepdims=True))
     valid, present = (None if mask is None else xp.astype(~mask, values.dtype) for mask in (invalid, absent))
     return Screened(
         strip, sensor, values, valid, present, faults, highlights, at_ceiling, flat, dead is not None

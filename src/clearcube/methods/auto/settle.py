@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace, times
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace
 from clearcube.engine.threads import blocks, by_blocks, parallel_map
 from clearcube.linalg.conjugate import conjugate_gradient
 from clearcube.methods.auto.noise.bands import BandMixture, straying
@@ -58,7 +58,7 @@ def tamed(values: Array) -> Array:
 def projected(centred: Array, subspace: Subspace) -> Array:
     """The coefficients that a cube with no faults or gaps has on the strong directions."""
     analysis = (subspace.analysis * subspace.gains)[:, : subspace.rank]
-    return by_blocks(lambda block: (times(block, analysis),), centred)[0]
+    return by_blocks(lambda block: (band_matmul(block, analysis),), centred)[0]
 
 
 def reweighed(
@@ -87,7 +87,7 @@ def reweighed(
     if xp.any(outliers) and (regions := mixture.regions(stray)) is not None:
         regions &= outliers
         weight, outliers = (
-            xp.where(regions, beside(weight, 1 / mixture.mean_weight), weight),
+            xp.where(regions, asarray_like(weight, 1 / mixture.mean_weight), weight),
             outliers & ~regions,
         )
     return replace(state, coefficients=coefficients, weight=weight, outliers=outliers)
@@ -105,23 +105,25 @@ class _PixelSolver:
     ) -> tuple[Array, ...]:
         """The coefficients, weights, outliers and stray values of a (pixels, bands) table."""
         xp, mixture = namespace(centred), self.mixture
-        scene = times(start, self.basis.T)
+        scene = band_matmul(start, self.basis.T)
         residual = centred - scene
         z, variance = mixture.standardised(residual, scene)
         if valid is not None:
             z *= valid
         weight = mixture.trust(z)
         outliers = weight < 0.5
-        weight *= beside(weight, 1 / mixture.mean_weight)
+        weight *= asarray_like(weight, 1 / mixture.mean_weight)
         if variance is not None:
             weight /= variance
         if valid is not None:
             weight *= valid
-        residual *= beside(residual, 1 / self.sigma)
+        residual *= asarray_like(residual, 1 / self.sigma)
         residual *= weight
         step = self._step(weight, residual, start - prior_mean)
         found = (start + step, weight, outliers, straying(z))
-        restless = times(step * step, np.ones((step.shape[1], 1)))[:, 0] > RESTLESS * (step.shape[1] + 3)
+        restless = band_matmul(step * step, np.ones((step.shape[1], 1)))[:, 0] > RESTLESS * (
+            step.shape[1] + 3
+        )
         if rounds > 1 and xp.any(restless):
             there = None if valid is None else valid[restless]
             again = self.refine(
@@ -133,15 +135,15 @@ class _PixelSolver:
 
     def _step(self, weight: Array, weighted_residual: Array, offset: Array) -> Array:
         """Weighted least squares. The basis is all but orthonormal under the weights, so few steps do."""
-        basis, prior = self.basis / self.sigma[:, None], beside(weight, self.precision)
-        diagonal = times(weight, basis**2) + prior
+        basis, prior = self.basis / self.sigma[:, None], asarray_like(weight, self.precision)
+        diagonal = band_matmul(weight, basis**2) + prior
 
         def multiply(direction: Array) -> Array:
-            spectra = times(direction, basis.T)
+            spectra = band_matmul(direction, basis.T)
             spectra *= weight
-            return times(spectra, basis) + prior * direction
+            return band_matmul(spectra, basis) + prior * direction
 
-        pull = times(weighted_residual, basis) - prior * offset
+        pull = band_matmul(weighted_residual, basis) - prior * offset
         return conjugate_gradient(
             multiply, lambda part: part / diagonal, pull, tolerance=RESTLESS, max_iter=6
         )
@@ -160,10 +162,10 @@ def observed(state: Settled, boost: np.ndarray) -> Array:
     """The fitted scene plus its weighted residual: a cube with no faults or gaps, and unbiased noise."""
 
     def observe(centred: Array, coefficients: Array, weight: Array) -> tuple[Array]:
-        scene = times(coefficients, state.basis.T)
+        scene = band_matmul(coefficients, state.basis.T)
         cube = centred - scene
         cube *= weight
-        cube *= beside(cube, boost)
+        cube *= asarray_like(cube, boost)
         cube += scene
         return (cube,)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace
+from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.methods.ggmm.generalized import Mixture
 from clearcube.methods.ggmm.reweighted import Matrix
@@ -57,7 +57,7 @@ def almf(
 ) -> tuple[Array, Array]:
     """Algorithm 1 of the paper: `STEPS` steps for U and V together."""
     xp = namespace(left)
-    cuts, decay = blocks(matrix.values), beside(left, ridge)
+    cuts, decay = blocks(matrix.values), asarray_like(left, ridge)
 
     def weigh(rows: slice) -> tuple[Array, Array]:
         return matrix.rows(rows).parabola(left[rows, :] @ right.T, mixture)[1:]

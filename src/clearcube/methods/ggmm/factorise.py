@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, Progress, beside, namespace, total
+from clearcube.engine.arrays import Array, Progress, asarray_like, namespace, to_host_float64
 from clearcube.engine.converge import Run, converge
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.linalg.principal import Principal
@@ -58,8 +58,8 @@ class Factors:
 
     def whiten(self, values: Array, missing: Array | None) -> Matrix:
         """Rows of the matrix in units of the noise."""
-        values = values - beside(values, self.centre)
-        values /= beside(values, self.levels)
+        values = values - asarray_like(values, self.centre)
+        values /= asarray_like(values, self.levels)
         return Matrix(values, None if missing is None else namespace(values).astype(~missing, values.dtype))
 
     def each_block(
@@ -74,9 +74,11 @@ class Factors:
 
     def guess(self, matrix: Matrix) -> Array:
         """U by least squares, with little weight on values far outside the spread of their column."""
-        right = beside(matrix.values, self.right)
+        right = asarray_like(matrix.values, self.right)
         variance = 1 + self.right**2 @ (1 / self.ridge)
-        weights = 1 / (1 + namespace(right).minimum(matrix.values**2 / beside(right, 16 * variance), 1e12))
+        weights = 1 / (
+            1 + namespace(right).minimum(matrix.values**2 / asarray_like(right, 16 * variance), 1e12)
+        )
         if matrix.present is not None:
             weights *= matrix.present
         return solve_weighted(weights, weights * matrix.values, right, self.ridge)
@@ -84,7 +86,7 @@ class Factors:
     def project(self, matrix: Matrix) -> Array:
         """U for a block of new rows, with V and the mixture held."""
         xp = namespace(matrix.values)
-        right = beside(matrix.values, self.right)
+        right = asarray_like(matrix.values, self.right)
 
         def step(left: Array) -> tuple[Array, float]:
             better = improve_rows(matrix, left, right, self.ridge, self.mixture)
@@ -96,12 +98,14 @@ class Factors:
         """What a block of new rows adds to the reweighted least squares for V."""
         xp = namespace(matrix.values)
         left = self.project(matrix)
-        _, weights, weighted_values = matrix.parabola(left @ beside(left, self.right.T), self.mixture)
+        _, weights, weighted_values = matrix.parabola(left @ asarray_like(left, self.right.T), self.mixture)
         # A last coefficient of one makes the centre a column of V.
         left = xp.concat([left, xp.ones_like(left[:, :1])], axis=1)
         products = xp.reshape(left[:, :, None] * left[:, None, :], (left.shape[0], -1))
         rows = int(xp.count_nonzero(xp.any(weights > 0, axis=1)))
-        return Equations(total(weights.T @ products), total(weighted_values.T @ left), rows)
+        return Equations(
+            to_host_float64(weights.T @ products), to_host_float64(weighted_values.T @ left), rows
+        )
 
     def refitted(self, equations: Equations) -> "Factors":
         """With V and the centre from the summed equations of a whole scene."""
@@ -129,7 +133,7 @@ def factorise(
 
     def step(state: tuple[Array, Factors]) -> tuple[tuple[Array, Factors], float]:
         old_left, factors = state
-        matrix, old_right = factors.whiten(values, missing), beside(values, factors.right)
+        matrix, old_right = factors.whiten(values, missing), asarray_like(values, factors.right)
 
         def count(rows: slice) -> np.ndarray:
             block = matrix.rows(rows)
@@ -140,7 +144,7 @@ def factorise(
             fit = left[rows, :] @ right.T
             _, weights, weighted_values = matrix.rows(rows).parabola(fit, mixture)
             parts = (fit - old_left[rows, :] @ old_right.T) ** 2, weights, weighted_values - weights * fit
-            return np.stack([total(xp.sum(part, axis=0)) for part in parts])
+            return np.stack([to_host_float64(xp.sum(part, axis=0)) for part in parts])
 
         sizes, shares = occupied(np.sum(parallel_map(count, cuts), axis=0))
         mixture = fit_mixture(factors.mixture, sizes, shares)
@@ -153,7 +157,7 @@ def factorise(
         change = np.sqrt(moved.sum() / values.size + np.mean(shift**2))
         return (
             left,
-            replace(factors, centre=centre, right=total(right), ridge=ridge, mixture=mixture),
+            replace(factors, centre=centre, right=to_host_float64(right), ridge=ridge, mixture=mixture),
         ), change
 
     left = xp.concat(first.each_block(first.guess, values, missing))

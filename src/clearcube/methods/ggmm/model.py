@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace
+from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.engine.contract import Method, Model, Request, Restored, Strip
 from clearcube.engine.converge import Run
 from clearcube.engine.threads import add, even_slices, parallel_map
@@ -153,10 +153,10 @@ def _unfold(strip: Strip) -> tuple[Array, Array | None]:
 def _fold(strip: Strip, left: Array, factors: Factors) -> Restored:
     xp = namespace(left)
     shape = strip.values.shape
-    values = left @ beside(left, factors.basis.T)
-    values += beside(left, factors.centre)
+    values = left @ asarray_like(left, factors.basis.T)
+    values += asarray_like(left, factors.centre)
     residual = xp.reshape(strip.values, values.shape) - values
-    replaced = xp.abs(residual) > beside(left, REPLACED_BEYOND * factors.levels)
+    replaced = xp.abs(residual) > asarray_like(left, REPLACED_BEYOND * factors.levels)
     coefficients = left if shape[2] < SHORTEST_SIDE else xp.reshape(left, (*shape[:2], -1))
     return Restored(xp.reshape(values, shape), xp.reshape(replaced, shape), coefficients=coefficients)
 

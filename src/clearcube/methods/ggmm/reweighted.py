@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace
+from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.linalg.weighted import solve_weighted
 from clearcube.methods.ggmm.generalized import Mixture
@@ -70,7 +70,7 @@ def improve_rows(matrix: Matrix, left: Array, right: Array, ridge: np.ndarray, m
         return proposal
 
     def objective(loss: Array, left: Array) -> Array:
-        return xp.sum(loss, axis=1) + left**2 @ beside(left, ridge / 2)
+        return xp.sum(loss, axis=1) + left**2 @ asarray_like(left, ridge / 2)
 
     # Past λ = 2 a step can overshoot. It is halved, in just those rows where it does.
     allowed = objective(loss, left) + ROUNDING * loss.shape[1]

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace
+from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.engine.contract import Method, Model, Request, Restored, Strip
 from clearcube.engine.converge import Run, converge
 from clearcube.engine.threads import add, blocks, parallel_map
@@ -82,8 +82,8 @@ class Mgmm(Model):
         xp = namespace(strip.values)
         parts = _each_block(self.assigner.coefficients, strip)
         coefficients = xp.astype(xp.concat(parts), strip.values.dtype)
-        values = coefficients @ beside(coefficients, self.basis.T)
-        values += beside(values, self.centre)
+        values = coefficients @ asarray_like(coefficients, self.basis.T)
+        values += asarray_like(values, self.centre)
         shape = strip.values.shape
         return Restored(xp.reshape(values, shape), coefficients=xp.reshape(coefficients, (*shape[:2], -1)))
 

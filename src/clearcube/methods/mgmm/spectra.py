@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace, total
+from clearcube.engine.arrays import Array, asarray_like, namespace, to_host_float64
 from clearcube.linalg.conjugate import conjugate_gradient
 
 # In nats for each pixel: how near the filled values come to their optimum.
@@ -66,12 +66,14 @@ class Assigner:
         sums, squares = [], []
         for index, values in enumerate(filled):
             weighted = values * xp.sqrt(shares[index, :, None])
-            sums.append(total(shares[index, :] @ values))
-            squares.append(total(weighted.T @ weighted))
-        gaps = 0 * self.mean if missing is None else total(shares @ xp.astype(missing, shares.dtype))
+            sums.append(to_host_float64(shares[index, :] @ values))
+            squares.append(to_host_float64(weighted.T @ weighted))
+        gaps = (
+            0 * self.mean if missing is None else to_host_float64(shares @ xp.astype(missing, shares.dtype))
+        )
         entropy = np.sum(gaps * (1 + np.log(2 * np.pi * self.gap_variance))) / 2
-        entropy -= total(xp.sum(shares * xp.log(xp.maximum(shares, 1e-300))))
-        counts = total(xp.sum(shares, axis=1))
+        entropy -= to_host_float64(xp.sum(shares * xp.log(xp.maximum(shares, 1e-300))))
+        counts = to_host_float64(xp.sum(shares, axis=1))
         return Moments(counts, np.stack(sums), np.stack(squares), gaps * self.gap_variance, float(entropy))
 
     def coefficients(self, pixels: Array, missing: Array | None) -> Array:
@@ -79,14 +81,15 @@ class Assigner:
         pixels = self._centred(pixels)
         filled, shares = self._assign(pixels, missing)
         return sum(
-            shares[index, :, None] * (values @ beside(pixels, gain.T) - beside(pixels, gain @ mean))
+            shares[index, :, None]
+            * (values @ asarray_like(pixels, gain.T) - asarray_like(pixels, gain @ mean))
             for index, (values, gain, mean) in enumerate(zip(filled, self.gain, self.mean, strict=True))
         )
 
     def _centred(self, pixels: Array) -> Array:
         xp = namespace(pixels)
         exact = xp.astype(pixels, xp.float64)
-        return exact - beside(exact, self.centre)
+        return exact - asarray_like(exact, self.centre)
 
     def _assign(self, pixels: Array, missing: Array | None) -> tuple[list[Array], Array]:
         """The pixels as each component fills their gaps, and the (components, pixels) responsibilities."""
@@ -99,11 +102,11 @@ class Assigner:
             return filled, xp.ones_like(pixels[None, :, 0])
         scores = []
         for index in components:
-            offsets = filled[index] - beside(pixels, self.mean[index])
-            score = -xp.vecdot(offsets @ beside(pixels, self.precision[index]), offsets) / 2
+            offsets = filled[index] - asarray_like(pixels, self.mean[index])
+            score = -xp.vecdot(offsets @ asarray_like(pixels, self.precision[index]), offsets) / 2
             if missing is not None:
                 widths = np.log(2 * np.pi * self.gap_variance[index]) / 2
-                score += xp.astype(missing, pixels.dtype) @ beside(pixels, widths)
+                score += xp.astype(missing, pixels.dtype) @ asarray_like(pixels, widths)
             scores.append(score + float(self.level[index]))
         stacked = xp.stack(scores)
         odds = xp.exp(xp.maximum(stacked - xp.max(stacked, axis=0), -200.0))
@@ -112,9 +115,9 @@ class Assigner:
     def _fill(self, pixels: Array, missing: Array, index: int) -> Array:
         """`pixels` with each gap at its most probable value under one component."""
         xp = namespace(pixels)
-        mean, precision = beside(pixels, self.mean[index]), beside(pixels, self.precision[index])
+        mean, precision = asarray_like(pixels, self.mean[index]), asarray_like(pixels, self.precision[index])
         gaps = xp.astype(missing, pixels.dtype)
-        variance = gaps * beside(pixels, self.gap_variance[index])
+        variance = gaps * asarray_like(pixels, self.gap_variance[index])
         offsets = xp.where(missing, 0.0, pixels - mean)
         guesses = conjugate_gradient(
             lambda guess: gaps * (guess @ precision),

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, either, gathered, namespace, to_host
+from clearcube.engine.arrays import Array, asarray_like, gathered, namespace, to_host, union_masks
 from clearcube.methods.auto.spatial.windows import dilated, eroded, solid_blocks
 
 RAREST, NOTABLE, COMMONEST = 1e-5, 1e-3, 0.6
@@ -56,11 +56,13 @@ class BandMixture:
 
     def standardised(self, residual: Array, signal: Array) -> tuple[Array, Array | None]:
         """z, and the relative variance of each value if that depends on the centred `signal`."""
-        z = residual * beside(residual, 1 / self.scale)
+        z = residual * asarray_like(residual, 1 / self.scale)
         if self.slope is None:
             return z, None
         xp = namespace(residual)
-        variance = xp.maximum(1 + signal * beside(signal, self.slope), beside(signal, self.darkest))
+        variance = xp.maximum(
+            1 + signal * asarray_like(signal, self.slope), asarray_like(signal, self.darkest)
+        )
         return z / xp.sqrt(variance), variance
 
     def trust(self, z: Array) -> Array:
@@ -70,7 +72,7 @@ class BandMixture:
         """
         xp = namespace(z)
         sound = np.flatnonzero(self.share <= max(np.median(self.share), 0.02))
-        witnesses = beside(z, sound[:: -(-sound.size // WITNESS_BANDS)].copy())
+        witnesses = asarray_like(z, sound[:: -(-sound.size // WITNESS_BANDS)].copy())
         sizes = xp.abs(xp.take(z, witnesses, axis=1))
         # The upper quartile tells more than the median, if impulses are too rare to reach it.
         upper = sizes.shape[1] >= 12 and self.share[sound].mean() < 0.02
@@ -85,7 +87,7 @@ class BandMixture:
         """Runs of `length` bands or more that stray together, further than noise or chance impulses would."""
         xp, bands = namespace(z), z.shape[-1]
         flat = xp.reshape(z, (-1,))
-        runs = either(*(eroded(side, 0, length) for side in (flat > STRAY, flat < -STRAY)))
+        runs = union_masks(*(eroded(side, 0, length) for side in (flat > STRAY, flat < -STRAY)))
         if runs is None:
             return None
         starts = to_host(xp.nonzero(runs)[0])
@@ -103,27 +105,27 @@ class BandMixture:
             end = end[(end + beyond) // bands == end // bands]
             ratio = gathered(z, end + beyond) / gathered(z, end)
             features[(end + beyond)[(ratio > 0) & (ratio < 1)]] = True
-        return beside(z, features.reshape(z.shape))
+        return asarray_like(z, features.reshape(z.shape))
 
     def regions(self, stray: Array) -> Array | None:
         """Solid patches of a band that stray the same way, as chance impulses would not: scene."""
         unlikely = {size: (self.share + 0.03) ** (size * size) < 1e-8 for size in (3, 5)}
         found = []
         for size in (3,) if unlikely[3].all() else (3, 5):
-            blocks = either(solid_blocks(stray > 0, size), solid_blocks(stray < 0, size))
-            found.append(None if blocks is None else blocks & beside(blocks, unlikely[size]))
-        blocks = either(*found)
+            blocks = union_masks(solid_blocks(stray > 0, size), solid_blocks(stray < 0, size))
+            found.append(None if blocks is None else blocks & asarray_like(blocks, unlikely[size]))
+        blocks = union_masks(*found)
         return None if blocks is None else dilated(dilated(blocks, 0, 3), 1, 3)[1:-1, 1:-1, :]
 
     def score_ratio(self, z: Array) -> Array:
         """The score of the mixture over that of its core, −p′(z) / (z · p(z))."""
         xp = namespace(z)
-        square, tail = z * z, beside(z, self.tail**2)
+        square, tail = z * z, asarray_like(z, self.tail**2)
         odds = xp.clip(square, 0.0, 150.0)
         spread = odds + tail
         odds *= -0.5
         odds = xp.exp(odds)
-        spread *= beside(z, (1 - self.share) / self.share * math.sqrt(math.pi / 2) / self.tail)
+        spread *= asarray_like(z, (1 - self.share) / self.share * math.sqrt(math.pi / 2) / self.tail)
         odds *= spread
         square += tail
         ratio = 2 / square

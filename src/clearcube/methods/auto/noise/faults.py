@@ -5,7 +5,7 @@ Flat and coarsely quantised regions repeat values too. They do so in patches, an
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, either, namespace, spectra_at
+from clearcube.engine.arrays import Array, namespace, spectra_at, union_masks
 from clearcube.engine.missing import DEAD_LENGTH, PICTURE_BANDS, thin_lines
 from clearcube.methods.auto.spatial.windows import along, dilated, eroded, solid_blocks
 
@@ -104,7 +104,7 @@ def find_dead_lines(values: Array, missing: Array | None) -> Array | None:
         # A frame, or a bar of three lines or more that is constant in every band, is part of the picture.
         whole = xp.all(constant, axis=2, keepdims=True)
         found.append(constant & (~whole | thin_lines(whole, axis)))
-    dead = either(*found)
+    dead = union_masks(*found)
     return None if dead is None else xp.broadcast_to(dead, values.shape)
 
 

@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace, times, to_host
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host
 from clearcube.engine.threads import even_slices
 from clearcube.methods.auto.noise.lines import separate
 from clearcube.methods.auto.spatial.windows import fill_from_neighbours
@@ -39,7 +39,7 @@ def find_angle(residual: Array) -> float | None:
     # Sums of alternating sign keep what differs between adjacent bands, in a few images.
     groups = np.arange(bands) * BAND_GROUPS // bands
     mixing = (groups[:, None] == np.arange(BAND_GROUPS)) * np.cos(2.4 * np.arange(bands))[:, None]
-    images = xp.permute_dims(times(xp.clip(residual, -4.0, 4.0), mixing), (2, 0, 1))
+    images = xp.permute_dims(band_matmul(xp.clip(residual, -4.0, 4.0), mixing), (2, 0, 1))
     spectrum = xp.fft.rfftn(images, axes=(1, 2))
     power = to_host(xp.real(spectrum * xp.conj(spectrum))).reshape(BAND_GROUPS, -1)
 
@@ -76,7 +76,11 @@ def remove_oblique(
         if cleaned is None or rebuilt is None:
             cleaned, rebuilt = to_host(values).copy(), np.zeros(values.shape, dtype=bool)
         cleaned[tile], rebuilt[tile] = found
-    return None if cleaned is None or rebuilt is None else (beside(values, cleaned), beside(values, rebuilt))
+    return (
+        None
+        if cleaned is None or rebuilt is None
+        else (asarray_like(values, cleaned), asarray_like(values, rebuilt))
+    )
 
 
 def _clean_tile(values: np.ndarray, valid: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray] | None:

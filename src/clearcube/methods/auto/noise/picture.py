@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace, spectra_at, times, to_host
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, spectra_at, to_host
 from clearcube.methods.auto.spatial.windows import padded, window_sums
 from clearcube.methods.auto.subspace import NOISE_FLOOR
 
@@ -122,7 +122,7 @@ def local_median(image: Array) -> Array:
 
 def predicted(image: Array, predictor: np.ndarray) -> Array:
     parts = np.split(predictor, 9)
-    return sum(times(shift, part) for shift, part in zip(neighbourhood(image), parts, strict=True))
+    return sum(band_matmul(shift, part) for shift, part in zip(neighbourhood(image), parts, strict=True))
 
 
 def local_spread(error: Array, sound: Array) -> Array:
@@ -143,7 +143,7 @@ def impulse_chance(error: Array, spread: Array, share: np.ndarray, span: np.ndar
     peak = math.gamma((FREEDOM + 1) / 2) / math.gamma(FREEDOM / 2) / math.sqrt(FREEDOM * math.pi)
     square = xp.clip(xp.abs(error) / spread, 0.0, 50.0) ** 2
     odds = (
-        beside(error, share / (1 - share) / span / peak)
+        asarray_like(error, share / (1 - share) / span / peak)
         * spread
         * (1 + square / FREEDOM) ** ((FREEDOM + 1) / 2)
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, count_by_band, namespace, to_host, zeros
+from clearcube.engine.arrays import Array, asarray_like, count_by_band, namespace, to_host, zeros
 from clearcube.engine.missing import PICTURE_BANDS
 from clearcube.engine.units import Units
 from clearcube.methods.auto.spatial.windows import dilated, eroded, solid_blocks
@@ -30,11 +30,11 @@ class Peaks:
         counts = count_by_band(table == highest)
         second, second_counts = np.full(counts.size, -np.inf), np.zeros(counts.size)
         if (repeated := np.flatnonzero(counts > 1)).size:
-            index = beside(table, repeated)
+            index = asarray_like(table, repeated)
             some = xp.take(table, index, axis=1)
             some = xp.where(some == xp.take(highest, index), -xp.inf, some)
             second[repeated] = to_host(xp.max(some, axis=0))
-            second_counts[repeated] = count_by_band(some == beside(some, second[repeated]))
+            second_counts[repeated] = count_by_band(some == asarray_like(some, second[repeated]))
         return cls(
             np.stack([to_host(highest), second]), np.stack([counts, second_counts * np.isfinite(second)])
         )
@@ -69,15 +69,15 @@ def find_highlights(at_ceiling: Array) -> Array:
 
     highlights = zeros(at_ceiling, at_ceiling.shape)
     for side in (2, 3, 4):
-        unlikely = at_ceiling & beside(at_ceiling, rate ** (side * side) < CHANCE)
+        unlikely = at_ceiling & asarray_like(at_ceiling, rate ** (side * side) < CHANCE)
         if (solid := solid_blocks(unlikely, side)) is not None:
             highlights |= solid
     if bands > PICTURE_BANDS:
         for length in (length for length in (3, 5, 9) if length <= bands):
             chance = np.lib.stride_tricks.sliding_window_view(rate, length).prod(axis=1)
             if (runs := eroded(at_ceiling, 2, length)) is not None:
-                highlights |= dilated(runs & beside(runs, chance < CHANCE), 2, length)
+                highlights |= dilated(runs & asarray_like(runs, chance < CHANCE), 2, length)
         highlights |= (
-            at_ceiling & xp.any(highlights, axis=2, keepdims=True) & beside(at_ceiling, rate < 0.002)
+            at_ceiling & xp.any(highlights, axis=2, keepdims=True) & asarray_like(at_ceiling, rate < 0.002)
         )
     return highlights

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, gathered, namespace, times, to_host
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, gathered, namespace, to_host
 from clearcube.engine.threads import add, combined, even_slices, parallel_map
 from clearcube.methods.auto.moments import SHORTEST_LINE
 from clearcube.methods.auto.noise.lines import Jumps, scene_part, separate, striped_bands, tempered
@@ -50,7 +50,7 @@ class Fitted:
     def parts(self, where: tuple[slice, ...]) -> tuple[Array, Array, Array]:
         """The residual, the scene and the weight of some rows or columns."""
         rank = self.coefficients.shape[2]
-        scene = times(self.coefficients[*where, ...], self.subspace.basis[:, :rank].T)
+        scene = band_matmul(self.coefficients[*where, ...], self.subspace.basis[:, :rank].T)
         return self.striped[*where, ...] - scene, scene, self.weight[*where, ...]
 
 
@@ -82,7 +82,7 @@ class Detectors(NamedTuple):
         """Centred values without these stripes along their `axis`."""
         for part, undo in ((self.offset, sub), (None if self.gain is None else 1 + self.gain, truediv)):
             if part is not None:
-                centred = combined(undo, centred, beside(centred, np.expand_dims(part, axis)))
+                centred = combined(undo, centred, asarray_like(centred, np.expand_dims(part, axis)))
         return centred
 
     def power(self, sums: LineSums, sigma: np.ndarray) -> float:
@@ -151,14 +151,14 @@ def sum_jumps(fitted: Fitted, axis: int) -> JumpSums:
     xp = namespace(fitted.coefficients)
     rank = min(fitted.subspace.rank, SCENE_DIRECTIONS)
     images = fitted.coefficients[:, :, :rank]
-    there = xp.astype(times(fitted.weight, np.ones((fitted.weight.shape[2], 1))) > 0, images.dtype)
+    there = xp.astype(band_matmul(fitted.weight, np.ones((fitted.weight.shape[2], 1))) > 0, images.dtype)
     jump = along(images, 1 - axis, 1, None) - along(images, 1 - axis, 0, -1)
     calm = both = along(there, 1 - axis, 1, None) * along(there, 1 - axis, 0, -1)
     for _ in range(2):
         error = jump - xp.sum(calm * jump, axis=axis, keepdims=True) / (
             xp.sum(calm, axis=axis, keepdims=True) + 1e-9
         )
-        calm = both / (1 + times(error * error, np.ones((rank, 1))) / (2 * rank + 8))
+        calm = both / (1 + band_matmul(error * error, np.ones((rank, 1))) / (2 * rank + 8))
     return JumpSums(*(to_host(xp.sum(part, axis=axis)) for part in (calm, calm * jump, (calm * error) ** 2)))
 
 
@@ -216,4 +216,4 @@ def _find_steps(pieces: list[LineSums], detectors: Detectors, fitted: Fitted, ax
     level = sigma[band, None]
     steps = np.zeros(fitted.striped.size, dtype=np.float32)
     steps[places] = fit_steps((r - gain[line, band, None] * s) / level, w) * level - offset[line, band, None]
-    return beside(fitted.striped, steps.reshape(shape))
+    return asarray_like(fitted.striped, steps.reshape(shape))

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace, total
+from clearcube.engine.arrays import Array, asarray_like, namespace, to_host_float64
 from clearcube.engine.threads import parallel_map
 from clearcube.methods.auto.spatial.windows import window_sums
 
@@ -39,12 +39,12 @@ def describe(image: Array, height: int, width: int) -> Array:
     contrast = xp.reshape(contrast, (area * lead, -1))
 
     witnesses = contrast[:, :: max(1, rows * cols // 2048) | 1]
-    _, directions = np.linalg.eigh(total(witnesses @ witnesses.T))
-    shape = beside(image, directions[:, -max(9, area // 2) :].T) @ contrast
+    _, directions = np.linalg.eigh(to_host_float64(witnesses @ witnesses.T))
+    shape = asarray_like(image, directions[:, -max(9, area // 2) :].T) @ contrast
     activity = xp.sqrt(xp.sum(shape * shape, axis=0, keepdims=True) + 1)
     shape *= 2 * activity**-0.65
     colour *= math.sqrt(area) * (xp.var(colour, axis=1, keepdims=True) * area + 1) ** -0.15
-    position = beside(image, np.indices((rows, cols), dtype=np.float32).reshape(2, -1))
+    position = asarray_like(image, np.indices((rows, cols), dtype=np.float32).reshape(2, -1))
     position *= DISTANCE_WEIGHT / max(area, 9)
     features = xp.concat(
         [colour, shape, xp.log(activity) * (ACTIVITY_WEIGHT / max(height, width, 3)), position]
@@ -58,7 +58,7 @@ def group(features: Array, size: int) -> Array:
     count = features.shape[0]
     depth = max(0, round(math.log2(count / size)))
     slots = -(-count // 2**depth) * 2**depth
-    members = beside(features, np.arange(slots)[None, :] * count // slots)
+    members = asarray_like(features, np.arange(slots)[None, :] * count // slots)
     if depth < 2:
         return _split(features, members, depth)
     halves = _split(features, members, 1)
@@ -95,4 +95,4 @@ def _split(features: Array, members: Array, levels: int) -> Array:
 def mean_member(groups: Array) -> Array:
     """(groups, 1, length): the mean over axis 1, as a product, which is far faster than a reduction."""
     size = groups.shape[1]
-    return beside(groups, np.full((1, size), 1 / size)) @ groups
+    return asarray_like(groups, np.full((1, size), 1 / size)) @ groups

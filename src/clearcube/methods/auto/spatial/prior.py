@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace, zeros
+from clearcube.engine.arrays import Array, asarray_like, namespace, zeros
 from clearcube.engine.threads import blocks, even_slices, parallel_map
 from clearcube.methods.auto.spatial.groups import describe, group, mean_member, pick
 from clearcube.methods.auto.spatial.wiener import filter_by_pilot, learn_and_filter
@@ -65,7 +65,7 @@ def _filter_tile(
     xp = namespace(noisy)
     channels = noisy.shape[2]
     rows, cols = noisy.shape[0] - height + 1, noisy.shape[1] - width + 1
-    offsets = beside(noisy, (np.arange(height)[:, None] * noisy.shape[1] + np.arange(width)).ravel())
+    offsets = asarray_like(noisy, (np.arange(height)[:, None] * noisy.shape[1] + np.arange(width)).ravel())
     corners = members + members // cols * (width - 1)
     tables = [xp.reshape(image, (-1, channels), copy=True) for image in (noisy, pilot) if image is not None]
     if variance is not None:
@@ -95,7 +95,7 @@ def _filter_tile(
     parallel_map(filter_groups, blocks(filtered))
     # Where each patch went: sorting undoes the tree, and the stride skips the patches that are there twice.
     order = xp.argsort(xp.reshape(members, (-1,)), stable=False)
-    firsts = beside(noisy, -(-np.arange(rows * cols) * members.size // (rows * cols)))
+    firsts = asarray_like(noisy, -(-np.arange(rows * cols) * members.size // (rows * cols)))
     slots = xp.reshape(xp.take(order, firsts), (rows, cols))
     by_pixel = xp.reshape(filtered, (-1, channels))
 

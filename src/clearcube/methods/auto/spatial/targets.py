@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, gathered, namespace, to_host, total
+from clearcube.engine.arrays import Array, asarray_like, gathered, namespace, to_host, to_host_float64
 from clearcube.engine.threads import parallel_map
 
 WIDTHS = (3, 5, 8, 14, 24, 42)
@@ -61,7 +61,7 @@ def _match(table: Array, cols: int, width: int, starts: np.ndarray, present_shar
     first, last = int(starts[0]), int(starts[-1]) + width
     place = np.arange(first, last) - starts[:, None]
     unit = STEPS / math.sqrt(width)
-    boxes = beside(table, ((place >= 0) & (place < width)) * unit)
+    boxes = asarray_like(table, ((place >= 0) & (place < width)) * unit)
     limit = 32767 / SIDES[-1] ** 2 - 1
     images = xp.astype(xp.round(xp.clip(boxes @ table[:, first:last].T, -limit, limit)), xp.int16)
 
@@ -70,7 +70,7 @@ def _match(table: Array, cols: int, width: int, starts: np.ndarray, present_shar
         count, area = sums.shape[1], shape[0] * shape[1]
         # The spread is measured, since real residuals are neither white nor quite at their nominal level.
         sizes = xp.abs(sums[:, :: max(1, count // 1000) | 1])
-        spread = total(xp.sum(sizes, axis=1, dtype=xp.int32)) * (
+        spread = to_host_float64(xp.sum(sizes, axis=1, dtype=xp.int32)) * (
             math.sqrt(math.pi / 2) / present_share / sizes.shape[1]
         )
         single = np.maximum(np.maximum(spread, np.median(spread)), STEPS / 3) if single is None else single
@@ -82,8 +82,8 @@ def _match(table: Array, cols: int, width: int, starts: np.ndarray, present_shar
         loudest = np.maximum(to_host(xp.max(sums, axis=1)), -to_host(xp.min(sums, axis=1)))
         if not (boxes_hit := np.flatnonzero(loudest > bound)).size:
             continue
-        sizes = xp.abs(xp.take(sums, beside(sums, boxes_hit), axis=0))
-        hits = to_host(xp.nonzero(xp.reshape(sizes > beside(sums, bound[boxes_hit, None]), (-1,)))[0])
+        sizes = xp.abs(xp.take(sums, asarray_like(sums, boxes_hit), axis=0))
+        hits = to_host(xp.nonzero(xp.reshape(sizes > asarray_like(sums, bound[boxes_hit, None]), (-1,)))[0])
         box, pixel = boxes_hit[hits // count], hits % count
         if (inside := pixel % cols <= cols - shape[1]).any():
             score = gathered(sizes, hits) / spread[box]
@@ -144,4 +144,4 @@ def _claim(matches: list[Matches], z: Array, residual: Array) -> tuple[Array, Ar
             restored[places[free]] = np.where(faint[:, None, None], mean, values)[free]
         for places, _ in taken:
             claimed[places] = True
-    return beside(z, claimed.reshape(z.shape)), beside(z, restored[claimed])
+    return asarray_like(z, claimed.reshape(z.shape)), asarray_like(z, restored[claimed])

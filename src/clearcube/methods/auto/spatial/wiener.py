@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, beside, namespace
+from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.methods.auto.spatial.groups import mean_member
 
 
@@ -35,7 +35,7 @@ def filter_by_pilot(noisy: Array, pilot: Array, trust: float) -> tuple[Array, Ar
     centred = pilot - mean_member(pilot)
     gram = centred @ centred.mT
     ridge = members / trust + 1e-6 * xp.linalg.trace(gram)
-    diagonal = ridge[:, None, None] * beside(noisy, np.eye(members))
+    diagonal = ridge[:, None, None] * asarray_like(noisy, np.eye(members))
     inverse = xp.linalg.inv(gram + diagonal)
     estimate = (((noisy - pilot) @ centred.mT - diagonal) @ inverse) @ centred
     estimate += pilot
