@@ -38,6 +38,26 @@ class Restored:
     saturated: Array | None = None
     coefficients: Array | None = None
     """The left factor U, with the strip's rows on its first axis."""
+    uncertainty: Array | None = None
+    """The standard deviation of each value's error, if it was wanted."""
+    components: Array | None = None
+    """(rows, cols, rank): the denoised component images in units of the noise, if they were wanted."""
+
+
+STEPS = ("repair", "destripe", "denoise")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the caller asks of `apply`. None of it changes the fit, so a saved model takes any."""
+
+    steps: tuple[str, ...] = STEPS
+    strength: float = 1.0
+    """The share of the random noise that is removed."""
+    keep: np.ndarray | None = None
+    """(spectra, bands): signals in standard units that must pass whole."""
+    uncertainty: bool = False
+    components: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,7 +68,11 @@ class Request:
     """Rows, columns and usable bands of the whole scene."""
     units: "Units"
     """How the standard units came about."""
+    tile_rows: int
+    """The sample is a stack of tiles of this height, each from another place in the scene."""
     rank: int | None = None
+    noise: np.ndarray | None = None
+    """Each band's known root mean square noise, in standard units."""
     max_iter: int | None = None
     keep: np.ndarray | None = None
     """(spectra, bands): directions in standard units to leave alone."""
@@ -71,7 +95,7 @@ class Model(ABC):
     """Short phrases for the user on the kinds of noise that were found."""
 
     @abstractmethod
-    def apply(self, strip: Strip) -> Restored:
+    def apply(self, strip: Strip, wanted: Wanted) -> Restored:
         """Denoise a strip. Rows within the method's halo of a cut edge are thrown away."""
 
     @abstractmethod
@@ -85,6 +109,15 @@ class Model(ABC):
     def adapted(self, statistics: Any) -> "Model":
         """This model, completed by the summed statistics of `survey`."""
         raise NotImplementedError
+
+    def frozen(self) -> "Model":
+        """This model for use on other scenes: `adapted` then learns only what is one scene's own."""
+        return self
+
+    @property
+    def needs_survey(self) -> bool:
+        """Whether a frozen model must survey a new scene before it is applied."""
+        return False
 
 
 @dataclass(frozen=True)

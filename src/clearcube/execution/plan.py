@@ -15,7 +15,7 @@ import numpy as np
 
 from clearcube import methods
 from clearcube.engine.arrays import Array, Progress, asarray_like, namespace, to_device, to_host, zeros
-from clearcube.engine.contract import Model, Request, Restored, Strip
+from clearcube.engine.contract import Model, Request, Restored, Strip, Wanted
 from clearcube.engine.layout import Layout, lay_out
 from clearcube.engine.settings import Settings
 from clearcube.engine.threads import single_threaded_blas
@@ -98,7 +98,7 @@ class Plan:
         """Denoise `rows`, and give back the scene's rows `kept`; the rest is halo."""
         with single_threaded_blas():
             strip = _standardise(self.units, _placed(rows, self.settings.device))
-            return self.finish(rows, strip, self.model.apply(strip), kept)
+            return self.finish(rows, strip, self.model.apply(strip, Wanted()), kept)
 
     def finish(self, rows: InputStrip, strip: Strip, restored: Restored, kept: slice) -> OutputStrip:
         """Crop the halo, and return to the units, the bands and the device of `rows`."""
@@ -195,6 +195,7 @@ def fit(
         request = Request(
             scene_shape=(shape[0], shape[1], units.bands.size),
             units=units,
+            tile_rows=strip.values.shape[0],
             rank=settings.rank,
             max_iter=settings.max_iter,
             keep=None if settings.keep is None else settings.keep[:, units.bands] / units.scale,
@@ -205,7 +206,7 @@ def fit(
         plan = Plan(settings, shape, units, model, _variance(strip))
         if tuple(sample.stored.shape) != shape:
             return plan, None
-        return plan, plan.finish(sample, strip, restored or model.apply(strip), slice(0, shape[0]))
+        return plan, plan.finish(sample, strip, restored or model.apply(strip, Wanted()), slice(0, shape[0]))
 
 
 def _placed(rows: InputStrip, device: str | None) -> InputStrip:

@@ -1,6 +1,6 @@
 """Write a finished strip to each output, on this machine or on a cluster's worker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +43,9 @@ class Sink:
             write("residual", residual(piece.stored, written.astype(piece.cube.dtype, copy=False)))
         if "mask" in self.writers:
             write("mask", np.zeros(written.shape, bool) if piece.replaced is None else piece.replaced)
-        evidence = self.observer(piece) if self.observer else 0
+        evidence: Any = 0
+        if self.observer:
+            evidence = self.observer(replace(piece, cube=written.astype(piece.cube.dtype, copy=False)))
         return Tally(_count(piece.replaced), _count(piece.saturated), clipped, evidence)
 
 

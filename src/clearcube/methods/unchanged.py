@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clearcube.engine.contract import Model, Restored, Strip
+from clearcube.engine.contract import Model, Restored, Strip, Wanted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +15,7 @@ class Unchanged(Model):
     def of(cls, bands: int, *findings: str) -> "Unchanged":
         return cls(noise=np.zeros(bands), rank=bands, iterations=0, converged=True, findings=findings)
 
-    def apply(self, strip: Strip) -> Restored:
+    def apply(self, strip: Strip, wanted: Wanted) -> Restored:
         return Restored(strip.values)
 
     def density(self, residual: np.ndarray, band: int) -> np.ndarray:

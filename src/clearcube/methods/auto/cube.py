@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host_float64, union_masks
-from clearcube.engine.contract import Request, Restored, Strip
+from clearcube.engine.contract import Request, Restored, Strip, Wanted
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.methods.auto.fit import fit_cube
 from clearcube.methods.auto.images import coefficient_images, filtered
@@ -59,7 +59,7 @@ class CubeModel(AutoModel):
     columns: Detectors = field(default_factory=Detectors)
     """The stripes of a large scene's whole columns."""
 
-    def apply(self, strip: Strip) -> Restored:
+    def apply(self, strip: Strip, wanted: Wanted) -> Restored:
         screened = screen(strip, self.sensor)
         state = self._settle(screened)
         if (straightened := _without_oblique_stripes(screened, state, self.subspace)) is not None:

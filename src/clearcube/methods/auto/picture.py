@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host_float64
-from clearcube.engine.contract import Request, Restored, Strip
+from clearcube.engine.contract import Request, Restored, Strip, Wanted
 from clearcube.methods.auto.images import filtered
 from clearcube.methods.auto.model import AutoModel, Wishes, common_findings
 from clearcube.methods.auto.moments import Scatter
@@ -40,7 +40,7 @@ class PictureModel(AutoModel):
 
     impulses: Impulses | None
 
-    def apply(self, strip: Strip) -> Restored:
+    def apply(self, strip: Strip, wanted: Wanted) -> Restored:
         screened = screen(strip, self.sensor)
         if self.impulses is None or min(strip.values.shape[:2]) < 3:
             return self.restore(screened, *_with_gaps_filled(screened))

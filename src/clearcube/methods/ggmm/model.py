@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
-from clearcube.engine.contract import Method, Model, Request, Restored, Strip
+from clearcube.engine.contract import Method, Model, Request, Restored, Strip, Wanted
 from clearcube.engine.converge import Run
 from clearcube.engine.threads import add, even_slices, parallel_map
 from clearcube.linalg.principal import SHORTEST_SIDE, analyse_cube, analyse_picture
@@ -47,7 +47,7 @@ class Ggmm(Model):
     mixture: GeneralizedMixture
     factors: Factors
 
-    def apply(self, strip: Strip) -> Restored:
+    def apply(self, strip: Strip, wanted: Wanted) -> Restored:
         left = namespace(strip.values).concat(self.factors.each_block(self.factors.project, *_unfold(strip)))
         return _fold(strip, left, self.factors)
 
@@ -74,7 +74,7 @@ class Tiled(Ggmm):
     solve: Callable[..., Run[tuple[Array, Factors]]]
     asked_rank: int | None
 
-    def apply(self, strip: Strip) -> Restored:
+    def apply(self, strip: Strip, wanted: Wanted) -> Restored:
         xp = namespace(strip.values)
         values, replaced = xp.asarray(strip.values, copy=True), xp.zeros_like(strip.values, dtype=xp.bool)
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
-from clearcube.engine.contract import Method, Model, Request, Restored, Strip
+from clearcube.engine.contract import Method, Model, Request, Restored, Strip, Wanted
 from clearcube.engine.converge import Run, converge
 from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.linalg.principal import QUIETEST, SHORTEST_SIDE, Principal, analyse_cube
@@ -78,7 +78,7 @@ class Mgmm(Model):
             assigner=variational.assigner(q),
         )
 
-    def apply(self, strip: Strip) -> Restored:
+    def apply(self, strip: Strip, wanted: Wanted) -> Restored:
         xp = namespace(strip.values)
         parts = _each_block(self.assigner.coefficients, strip)
         coefficients = xp.astype(xp.concat(parts), strip.values.dtype)
