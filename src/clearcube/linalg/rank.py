@@ -2,6 +2,8 @@
 
 import numpy as np
 
+# The 99th percentile of the Tracy-Widom law for real matrices.
+TRACY_WIDOM_99 = 2.02
 # Real noise has heavier tails than Gaussian, and its largest eigenvalue lies a little past the edge.
 EDGE_MARGIN = 1.05
 # Noise shared between bands has small steps all down its weaker half, so only a wide gap counts there.
@@ -14,6 +16,30 @@ STRIPED_SHARE = 0.5
 def descending_eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = np.linalg.eigh(matrix)
     return values[::-1], vectors[:, ::-1]
+
+
+def noise_edge(samples: float, dimensions: int) -> float:
+    """The eigenvalue that the sample covariance of white noise of unit variance exceeds once in 100 times.
+
+    This is the upper edge of the Marchenko-Pastur law, plus the Tracy-Widom wander of the largest eigenvalue.
+    """
+    root_samples, root_dimensions = samples**0.5, dimensions**0.5
+    root_edge = root_samples + root_dimensions
+    wander = root_edge * (1 / root_samples + 1 / root_dimensions) ** (1 / 3)
+    return float((root_edge**2 + TRACY_WIDOM_99 * wander) / samples)
+
+
+def spiked_model(eigenvalues: np.ndarray, samples: float, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
+    """The signal variances behind whitened sample eigenvalues, and the gains for their components.
+
+    The gains are Gavish and Donoho's, which give the samples themselves the least squared error. Both results
+    have the shape of `eigenvalues`, and are 0 at or under `noise_edge`.
+    """
+    edge, aspect = noise_edge(samples, dimensions), dimensions / samples
+    clear = np.maximum(eigenvalues, edge)
+    excess = clear - 1 - aspect
+    root = np.sqrt(excess**2 - 4 * aspect)
+    return np.where(eigenvalues > edge, (excess + root) / 2, 0), np.where(eigenvalues > edge, root / clear, 0)
 
 
 def count_components(eigenvalues: np.ndarray, rows: int, columns: int, doubt: float, *, white: bool) -> int:
