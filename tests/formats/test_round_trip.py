@@ -1,6 +1,7 @@
 """What every format must do."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -81,6 +82,16 @@ def test_masks_are_not_scaled(sample):
     with formats.open(output_of(sample)) as image:
         np.testing.assert_array_equal(image[:], flags, strict=True)
         assert image.nodata is image.metadata.scales is image.metadata.offsets is image.mask is None
+
+
+def test_factors_have_their_own_bands_on_the_same_grid(sample):
+    factors = values("f4", 2)
+    target = output_of(sample).with_suffix(sample.path.suffix.replace("png", "tif") or ".tif")
+    rewrite(sample.path, target, factors, dtype="f4", nodata=np.nan, holds="factors", bands=2)
+    with formats.open(target) as image:
+        np.testing.assert_array_equal(image[:], factors, strict=True)
+        assert image.wavelengths is image.metadata.scales is image.metadata.band_names is None
+        assert_described(image, replace(sample, expected={}))
 
 
 @pytest.mark.parametrize("suffix", [".hdr", ".tif", ".nc", ".mat", ".zarr"])

@@ -1,8 +1,9 @@
 """What long commands share: a progress bar, a table of facts and a clean stop."""
 
 import signal
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 import click
@@ -39,8 +40,11 @@ def printable(text: str) -> str:
 
 @contextmanager
 def clean_stop() -> Iterator[None]:
-    """Ctrl-C and SIGTERM unwind the work, so that no partial output is left, and set the usual status."""
-    signals = (signal.SIGINT, signal.SIGTERM)
+    """Ctrl-C, SIGTERM and SIGHUP unwind the work, so no partial output is left, and set the usual status."""
+    signals = [signal.SIGINT, signal.SIGTERM]
+    # Under nohup a hang-up is ignored, and must stay so.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signals.append(signal.SIGHUP)
 
     def stop(number: int, _: object) -> NoReturn:
         # A second signal would interrupt the removal of partial outputs.
@@ -52,7 +56,8 @@ def clean_stop() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt as interrupt:
-        click.echo("Stopped. No unfinished output was kept.", err=True)
+        with suppress(OSError):  # After a hang-up there is no terminal to tell.
+            click.echo("Stopped. No unfinished output was kept.", err=True)
         raise SystemExit(128 + next(iter(interrupt.args), signal.SIGINT)) from None
     finally:
         for number, handler in earlier.items():

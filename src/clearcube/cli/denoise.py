@@ -54,7 +54,7 @@ def denoise(inputs: tuple[str, ...], force: bool, **settings: Any) -> None:
         # Dask logs tracebacks of the failures that are reported here in one line.
         logging.disable(logging.ERROR)
     with clean_stop():
-        jobs = destinations(inputs, named, ".zarr" if "scheduler" in given else None)
+        jobs = destinations(inputs, named, ".zarr" if "scheduler" in given else None, [given.get("keep")])
         failures = 0
         for path, outputs in jobs.items():
             try:

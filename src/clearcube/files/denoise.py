@@ -5,7 +5,6 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import partial, reduce
 from importlib.util import find_spec
-from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +16,11 @@ from clearcube.engine.settings import Settings
 from clearcube.engine.threads import add
 from clearcube.execution.plan import OutputStrip, Plan
 from clearcube.execution.scene import Scene, detectors, run
+from clearcube.files.clashes import refuse_clashes
 from clearcube.files.sink import Sink
 from clearcube.formats.atomic import staged
 from clearcube.formats.checks import writing
-from clearcube.formats.job import Holds
-from clearcube.formats.registry import SUFFIXES
+from clearcube.formats.request import Holds
 from clearcube.inputs.describe import describe, settings_for
 from clearcube.inputs.spectra import read_spectra
 from clearcube.report.evidence import Observer
@@ -72,7 +71,8 @@ def denoise_file(
     """
     named: dict[Holds, Any] = {"values": output, "residual": residual, "mask": replaced}
     cubes = {holds: Path(name) for holds, name in named.items() if name is not None}
-    _refuse_clashes([*cubes.values(), *([] if report is None else [Path(report)])])
+    outputs = {"output": output, "residual": residual, "replaced": replaced, "report": report}
+    refuse_clashes({path: outputs}, also_read=[keep])
     with ExitStack() as stack:
         image = stack.enter_context(formats.open(path, variable=variable, band_axis=band_axis))
         scene, _ = describe(image)
@@ -149,14 +149,6 @@ def _read_rows(opened: Callable[[], formats.Image], rows: slice) -> Scene:
     """On a worker. Each task opens the file for itself, so the scheduler never has to."""
     with opened() as image:
         return Scene(image[rows, ...], () if image.mask is None else (image.mask[rows, ...],))
-
-
-def _refuse_clashes(outputs: list[Path]) -> None:
-    """No output may be, or lie within, another; two ENVI names with one stem share a header."""
-    places = [path.with_suffix("") if path.suffix.lower() in SUFFIXES["envi"] else path for path in outputs]
-    for first, second in permutations(range(len(outputs)), 2):
-        if places[first].resolve().is_relative_to(places[second].resolve()):
-            raise ValueError(f"the outputs {outputs[first]} and {outputs[second]} would overwrite each other")
 
 
 def _create(

@@ -18,7 +18,7 @@ from clearcube.formats.strips import StripReader
 
 
 @dataclass(frozen=True)
-class Source:
+class ReadRequest:
     """What the user asked to open."""
 
     path: Path
@@ -52,7 +52,7 @@ class Image:
     icc_profile: bytes | None = None
     exif: bytes | None = None
 
-    def __init__(self, source: Source, resources: ExitStack) -> None:
+    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
         """Adapters extend this: they open their files on `resources`, and end by calling `_hold`."""
         self.source, self.path = source, source.path
         self.files: tuple[Path, ...] = (source.path.absolute(),)

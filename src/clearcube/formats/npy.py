@@ -9,16 +9,16 @@ from numpy.lib import format as npy_format
 
 from clearcube.formats.axes import orient
 from clearcube.formats.checks import check_length, check_size
-from clearcube.formats.image import Image, Source
-from clearcube.formats.job import Job
+from clearcube.formats.image import Image, ReadRequest
 from clearcube.formats.metadata import Metadata
+from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import INTERLEAVES, Oriented, Raw, Store, reversed_axes
 
 
 class NpyImage(Image):
     format = "NumPy"
 
-    def __init__(self, source: Source, resources: ExitStack) -> None:
+    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
         super().__init__(source, resources)
         if source.variable is not None:
             raise ValueError("--variable does not apply: a .npy file holds one array")
@@ -36,21 +36,21 @@ class NpyImage(Image):
         self._hold(store, Metadata())
 
 
-def read(source: Source, resources: ExitStack) -> Image:
+def read(source: ReadRequest, resources: ExitStack) -> Image:
     return NpyImage(source, resources)
 
 
 @contextmanager
-def write(job: Job) -> Iterator[Store]:
-    like, path = job.like, job.stage.claim(job.path)
-    job.require_room()
-    shape: tuple[int, ...] = like.shape
-    axes, fortran, dtype = INTERLEAVES["bip"], False, job.dtype
-    if isinstance(like, NpyImage):
+def write(request: WriteRequest) -> Iterator[Store]:
+    like, path = request.like, request.stage.claim(request.path)
+    request.require_room()
+    shape: tuple[int, ...] = request.shape
+    axes, fortran, dtype = INTERLEAVES["bip"], False, request.dtype
+    if isinstance(like, NpyImage) and request.holds != "factors":
         shape, axes, fortran = like.file_shape, like.axes, like.fortran
         dtype = dtype.newbyteorder(like.store.dtype.byteorder)
     else:
-        job.carry_only()
+        request.carry_only()
     header = BytesIO()
     npy_format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": fortran, "shape": shape})
     with path.open("wb") as file:

@@ -15,8 +15,8 @@ from clearcube.formats import registry
 from clearcube.formats.atomic import staging
 from clearcube.formats.checks import writing
 from clearcube.formats.image import Image
-from clearcube.formats.job import Holds, Job
 from clearcube.formats.metadata import Metadata
+from clearcube.formats.request import Holds, WriteRequest
 from clearcube.formats.stores import Store, whole
 from clearcube.formats.strips import StripWriter
 
@@ -24,10 +24,10 @@ from clearcube.formats.strips import StripWriter
 class Writer:
     """Takes every row of the output once. `dropped` names what the output's format cannot carry."""
 
-    def __init__(self, job: Job, store: Store) -> None:
-        self.path, self.shape, self.dtype = job.path, job.like.shape, job.dtype
-        self.dropped = tuple(job.dropped)
-        self._strips = StripWriter(store, job.stage.folder)
+    def __init__(self, request: WriteRequest, store: Store) -> None:
+        self.path, self.shape, self.dtype = request.path, request.shape, request.dtype
+        self.dropped = tuple(request.dropped)
+        self._strips = StripWriter(store, request.stage.folder)
         self._shared = False
 
     def write(self, start_row: int, block: np.ndarray) -> None:
@@ -79,6 +79,7 @@ def create(
     provenance: str = "",
     overwrite: bool = False,
     holds: Holds = "values",
+    bands: int | None = None,
     chunk_rows: int | None = None,
 ) -> Iterator[Writer]:
     """Write a cube of `like`'s shape, in the format that `path` names, with all else that `like` holds.
@@ -88,17 +89,22 @@ def create(
     Args:
         dtype, nodata: the output's, if not `like`'s.
         provenance: a line for the file's history.
-        holds: a "residual" takes no offsets or alpha from `like`, and a "mask" no scales either.
+        holds: a "residual" or an "uncertainty" takes no offsets or alpha from `like`, and a "mask" no scales
+            either. "factors" keep only the map grid and the history.
+        bands: how many "factors" there are.
         chunk_rows: the height of a Zarr output's chunks.
     """
     path = Path(path)
+    if (bands is None) == (holds == "factors"):
+        raise ValueError('holds="factors" needs bands=, and no other output takes it')
+    shape = (*like.shape[:2], like.shape[2] if bands is None else bands)
     adapter = registry.adapter_for_output(path, like)
     metadata = _metadata(like.metadata, nodata, provenance, holds)
     stored = np.dtype(like.dtype if dtype is None else dtype).newbyteorder("=")
     with staging(path, overwrite, like.files) as stage, ExitStack() as opened:
-        job = Job(path, like, stored, holds, metadata, provenance, stage, chunk_rows)
+        request = WriteRequest(path, like, shape, stored, holds, metadata, provenance, stage, chunk_rows)
         with writing(path):
-            writer = Writer(job, opened.enter_context(adapter.write(job)))
+            writer = Writer(request, opened.enter_context(adapter.write(request)))
         opened.callback(writer._strips.close)
         try:
             yield writer
@@ -116,6 +122,8 @@ def _metadata(like: Metadata, nodata: float | EllipsisType | None, provenance: s
     metadata = replace(like, history="\n".join(filter(None, [like.history, provenance])) or None)
     if not isinstance(nodata, EllipsisType) and nodata != like.nodata:
         metadata = replace(metadata, nodata=nodata)
+    if holds == "factors":
+        return Metadata(nodata=metadata.nodata, history=metadata.history)
     if holds != "values":
         metadata = replace(metadata, offsets=None, scales=None if holds == "mask" else like.scales)
     return metadata

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from clearcube.formats.checks import reading
 from clearcube.formats.envi import names as envi_names
-from clearcube.formats.image import Image, Source
+from clearcube.formats.image import Image, ReadRequest
 
 SUFFIXES = {
     "npy": (".npy",),
@@ -63,22 +63,46 @@ def open_image(
     """
     path = Path(path)
     with reading(path), ExitStack() as guard:
-        source = Source(path, _adapter_for_input(path), variable, band_axis)
+        source = ReadRequest(path, _adapter_for_input(path), variable, band_axis)
         image = _load(source.adapter).read(source, guard.enter_context(ExitStack()))
         guard.pop_all()
     return image
 
 
 def adapter_for_output(path: Path, like: Image) -> ModuleType:
+    return _load(_output_adapter(path, like.path, like.source.adapter))
+
+
+def input_files(path: Path) -> list[Path]:
+    """`path` and the files beside it that belong to it. Found by name, so a damaged input has them too."""
+    named = [path]
+    if envi_names.is_header(path) and path.is_file():
+        named += envi_names.data_files_of(path)
+    elif path.is_file() and path.suffix.lower() not in envi_names.OTHER_SUFFIXES:
+        named += filter(None, [envi_names.header_of(path)])
+    beside = [Path(f"{file}{suffix}") for file in named for suffix in GDAL_SIDE_FILES]
+    return [*named, *(file for file in beside if file.is_file())]
+
+
+def output_files(path: Path, source: Path) -> list[Path]:
+    """Every path that an output named `path` writes or removes, when it is made from the input `source`."""
+    adapter = _output_adapter(path, source, _adapter_for_input(source))
+    if adapter == "envi":
+        is_envi = _adapter_for_input(source) == "envi"
+        header, data = envi_names.output_pair(path, envi_names.input_pair(source)[1] if is_envi else None)
+        return [header, data, Path(f"{data}.aux.xml")]
+    return [path, *(Path(f"{path}{suffix}") for suffix in GDAL_SIDE_FILES if adapter == "geotiff")]
+
+
+def _output_adapter(path: Path, source: Path, own: str) -> str:
     suffix = path.suffix.lower()
-    own = like.source.adapter
-    if own == "netcdf3" and suffix in (".nc", like.path.suffix.lower()):
-        return _load(own)
+    if own == "netcdf3" and suffix in (".nc", source.suffix.lower()):
+        return own
     if suffix in ADAPTERS:
-        return _load(ADAPTERS[suffix])
+        return ADAPTERS[suffix]
     # ENVI data and folders go by any name; so does a format whose input had this unusual suffix.
-    if suffix == like.path.suffix.lower() or (own in ("envi", "band_folder") and not suffix[1:].isalpha()):
-        return _load(own)
+    if suffix == source.suffix.lower() or (own in ("envi", "band_folder") and not suffix[1:].isalpha()):
+        return own
     raise ValueError(f"cannot write {path}: its suffix names no format; use {KNOWN}")
 
 

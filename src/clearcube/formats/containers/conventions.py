@@ -13,8 +13,8 @@ from clearcube.formats.containers.variables import Variable, nearest, text_of, t
 from clearcube.formats.dtypes import storable
 from clearcube.formats.envi.header import Header, plain
 from clearcube.formats.georeference import Georeference
-from clearcube.formats.job import PICTURE_PARTS, Job
 from clearcube.formats.metadata import Metadata, per_band, uniform
+from clearcube.formats.request import PICTURE_PARTS, WriteRequest
 
 CUBE, HISTORY, DIMS = "cube", "clearcube_provenance", ("y", "x", "band")
 WAVELENGTHS = r"(cent(er|re|ral)_?)?wave_?lengths?(_?(nm|um))?|wvls?|wls?|waves?|lambda|band_?cent(er|re)s?"
@@ -127,10 +127,10 @@ def _units(variable: Variable) -> str | None:
     return text_of(variable.attrs.get("units", variable.attrs.get("Units")))
 
 
-def describe(job: Job, dtype: np.dtype) -> tuple[dict[str, Any], list[Variable]]:
+def describe(request: WriteRequest, dtype: np.dtype) -> tuple[dict[str, Any], list[Variable]]:
     """For a new file: the cube's attributes, and the variables to write beside it."""
-    job.carry_all_but(*PICTURE_PARTS)
-    metadata, variables = job.metadata, []
+    request.carry_all_but(*PICTURE_PARTS)
+    metadata, variables = request.metadata, []
     attrs: dict[str, Any] = {}
     if (fill := storable(metadata.nodata, dtype)) is not None:
         attrs["_FillValue"] = fill
@@ -146,9 +146,9 @@ def describe(job: Job, dtype: np.dtype) -> tuple[dict[str, Any], list[Variable]]
         variables.append(Variable("band_names", np.array(metadata.band_names), DIMS[2:]))
     if variables:
         attrs["coordinates"] = " ".join(variable.name for variable in variables)
-    if place := job.like.georeference():
+    if place := request.like.georeference():
         attrs["grid_mapping"] = "spatial_ref"
-        variables += _grid(place, job.like.shape)
+        variables += _grid(place, request.shape)
     return attrs, variables
 
 

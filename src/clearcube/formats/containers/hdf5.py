@@ -12,8 +12,8 @@ import numpy as np
 from clearcube.formats.containers.container import ContainerImage
 from clearcube.formats.containers.conventions import CUBE, DIMS, HISTORY, describe
 from clearcube.formats.containers.variables import Variable, text_of
-from clearcube.formats.image import Image, Source
-from clearcube.formats.job import NUMBER_TYPES, Job
+from clearcube.formats.image import Image, ReadRequest
+from clearcube.formats.request import NUMBER_TYPES, WriteRequest
 from clearcube.formats.stores import INTERLEAVES, Oriented, Raw, Store
 
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
@@ -23,7 +23,7 @@ PIECE_BYTES = 2**20
 class Hdf5Image(ContainerImage):
     format = "HDF5"
 
-    def __init__(self, source: Source, resources: ExitStack) -> None:
+    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
         super().__init__(source, resources)
         file = resources.enter_context(_open(source.path, "r"))
         self._bytes = resources.enter_context(source.path.open("rb"))
@@ -93,7 +93,7 @@ def datasets(file: h5py.File) -> list[tuple[str, h5py.Dataset]]:
     return [(name, item) for name in names if isinstance(item := file[name], h5py.Dataset)]
 
 
-def read(source: Source, resources: ExitStack) -> Image:
+def read(source: ReadRequest, resources: ExitStack) -> Image:
     from clearcube.formats.containers.prisma import PrismaImage, swath_of
 
     with _open(source.path, "r") as file:
@@ -102,27 +102,27 @@ def read(source: Source, resources: ExitStack) -> Image:
 
 
 @contextmanager
-def write(job: Job) -> Iterator[Store]:
-    like, path = job.like, job.stage.claim(job.path)
+def write(request: WriteRequest) -> Iterator[Store]:
+    like, path = request.like, request.stage.claim(request.path)
     # Plain HDF5 under a netCDF name would not open as netCDF.
-    renamed = job.path.suffix.lower().startswith(".nc") and "netCDF" not in like.format
-    renamed &= job.path.suffix != like.path.suffix
+    renamed = request.path.suffix.lower().startswith(".nc") and "netCDF" not in like.format
+    renamed &= request.path.suffix != like.path.suffix
     same_kind = like.source.adapter == "hdf5" and not renamed
-    if same_kind and isinstance(like, Hdf5Image) and like.rewritable and job.takes_copy():
-        with like.copy(path, job.metadata.history) as store:
+    if same_kind and isinstance(like, Hdf5Image) and like.rewritable and request.takes_copy():
+        with like.copy(path, request.metadata.history) as store:
             yield store
         return
-    job.require_room()
-    dtype = job.widened(NUMBER_TYPES)
-    attrs, variables = describe(job, dtype)
+    request.require_room()
+    dtype = request.widened(NUMBER_TYPES)
+    attrs, variables = describe(request, dtype)
     with _open(path, "w", track_order=True) as file:
-        cube = allocate(file, CUBE, like.shape, dtype)
+        cube = allocate(file, CUBE, request.shape, dtype)
         _set_attrs(cube, attrs)
-        _set_attrs(file, {HISTORY: job.metadata.history} if job.metadata.history else {})
+        _set_attrs(file, {HISTORY: request.metadata.history} if request.metadata.history else {})
         _add_netcdf_variables(file, cube, variables)
         offset = cube.id.get_offset()
     with path.open("r+b") as raw:
-        yield Oriented(Raw(raw, offset, like.shape, dtype), INTERLEAVES["bip"])
+        yield Oriented(Raw(raw, offset, request.shape, dtype), INTERLEAVES["bip"])
 
 
 def allocate(file: h5py.File, name: str, shape: Sequence[int], dtype: np.dtype) -> h5py.Dataset:

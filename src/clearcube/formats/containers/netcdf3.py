@@ -14,15 +14,15 @@ from clearcube.formats.containers import hdf5
 from clearcube.formats.containers.container import ContainerImage
 from clearcube.formats.containers.conventions import HISTORY
 from clearcube.formats.containers.variables import Variable
-from clearcube.formats.image import Image, Source
-from clearcube.formats.job import Job
+from clearcube.formats.image import Image, ReadRequest
+from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import Store
 
 
 class Netcdf3Image(ContainerImage):
     format = "classic netCDF"
 
-    def __init__(self, source: Source, resources: ExitStack) -> None:
+    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
         super().__init__(source, resources)
         _check_whole(source.path)
         file = resources.enter_context(_open(source.path, "r"))
@@ -33,20 +33,20 @@ class Netcdf3Image(ContainerImage):
         self._select()
 
 
-def read(source: Source, resources: ExitStack) -> Image:
+def read(source: ReadRequest, resources: ExitStack) -> Image:
     return Netcdf3Image(source, resources)
 
 
 @contextmanager
-def write(job: Job) -> Iterator[Store]:
-    like = job.like
-    if not (isinstance(like, Netcdf3Image) and job.takes_copy()):
-        with hdf5.write(job) as store:
+def write(request: WriteRequest) -> Iterator[Store]:
+    like = request.like
+    if not (isinstance(like, Netcdf3Image) and request.takes_copy()):
+        with hdf5.write(request) as store:
             yield store
         return
-    with _open(shutil.copyfile(like.files[0], job.stage.claim(job.path)), "a") as file:
-        if job.metadata.history:
-            file.setncattr(HISTORY, job.metadata.history)
+    with _open(shutil.copyfile(like.files[0], request.stage.claim(request.path)), "a") as file:
+        if request.metadata.history:
+            file.setncattr(HISTORY, request.metadata.history)
         yield like.view([file.variables[like.cubes[0].name]])
 
 

@@ -19,9 +19,9 @@ from clearcube.formats.checks import check_length
 from clearcube.formats.containers.container import ContainerImage
 from clearcube.formats.containers.conventions import CUBE, DIMS, HISTORY, describe
 from clearcube.formats.containers.variables import Variable
-from clearcube.formats.image import Image, Source
-from clearcube.formats.job import Job
+from clearcube.formats.image import Image, ReadRequest
 from clearcube.formats.registry import ZARR_MARKS, is_zarr
+from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import INTERLEAVES, Box, Oriented, Store
 
 CHUNK_ROWS = 32
@@ -31,7 +31,7 @@ CHUNK_BYTES = 8 * 2**20
 class ZarrImage(ContainerImage):
     format = "Zarr"
 
-    def __init__(self, source: Source, resources: ExitStack) -> None:
+    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
         super().__init__(source, resources)
         if not is_zarr(source.path):
             raise ValueError(f"it is not a Zarr store: it has none of {', '.join(ZARR_MARKS)}")
@@ -69,27 +69,29 @@ class _Checked:
         return self.array[box]
 
 
-def read(source: Source, resources: ExitStack) -> Image:
+def read(source: ReadRequest, resources: ExitStack) -> Image:
     return ZarrImage(source, resources)
 
 
 @contextmanager
-def write(job: Job) -> Iterator[Store]:
-    if job.path.is_dir() and any(job.path.iterdir()) and not is_zarr(job.path):
+def write(request: WriteRequest) -> Iterator[Store]:
+    if request.path.is_dir() and any(request.path.iterdir()) and not is_zarr(request.path):
         raise FileExistsError("it is a folder of other files, which --force never replaces")
-    like, path = job.like, job.stage.claim(job.path, folder=True)
+    like, path = request.like, request.stage.claim(request.path, folder=True)
     with _quietly():
-        copied = isinstance(like, ZarrImage) and job.takes_copy()
-        store = _copy(like, path, job) if isinstance(like, ZarrImage) and copied else _compose(path, job)
+        copied = isinstance(like, ZarrImage) and request.takes_copy()
+        store = (
+            _copy(like, path, request) if isinstance(like, ZarrImage) and copied else _compose(path, request)
+        )
         root = zarr.open(path, mode="r+")
-        if job.metadata.history:
-            root.attrs[HISTORY] = job.metadata.history
+        if request.metadata.history:
+            root.attrs[HISTORY] = request.metadata.history
         if not copied or getattr(root.metadata, "consolidated_metadata", None) is not None:
             zarr.consolidate_metadata(LocalStore(path))
     yield store
 
 
-def _copy(like: ZarrImage, path: Path, job: Job) -> Store:
+def _copy(like: ZarrImage, path: Path, request: WriteRequest) -> Store:
     source, cube = like.files[0], like.cubes[0].array
     for folder, folders, names in os.walk(source, followlinks=True):
         here = Path(folder)
@@ -99,9 +101,9 @@ def _copy(like: ZarrImage, path: Path, job: Job) -> Store:
         (path / here.relative_to(source)).mkdir()
         for name in names:
             shutil.copyfile(here / name, path / here.relative_to(source) / name)
-    if job.chunk_rows is None:
+    if request.chunk_rows is None:
         return like.view([zarr.open_array(path / cube.path, mode="r+")])
-    sides = dict(zip(like.axes, _chunks(like.shape, job.dtype, job.chunk_rows), strict=True))
+    sides = dict(zip(like.axes, _chunks(like.shape, request.dtype, request.chunk_rows), strict=True))
     array = zarr.from_array(
         LocalStore(path / cube.path),
         data=cube,
@@ -116,21 +118,21 @@ def _copy(like: ZarrImage, path: Path, job: Job) -> Store:
     return like.view([array])
 
 
-def _compose(path: Path, job: Job) -> Store:
-    attrs, variables = describe(job, job.dtype)
+def _compose(path: Path, request: WriteRequest) -> Store:
+    attrs, variables = describe(request, request.dtype)
     root = zarr.create_group(path)
     if (fill := attrs.get("_FillValue")) is not None:
         # As xarray spells it, since JSON has no NaN.
         packed = base64.standard_b64encode(np.array(fill, "<f8").tobytes()).decode()
-        attrs["_FillValue"] = packed if job.dtype.kind == "f" else int(fill)
+        attrs["_FillValue"] = packed if request.dtype.kind == "f" else int(fill)
     for variable in variables:
         values = variable.array.astype("T") if variable.array.dtype.kind == "U" else variable.array
         root.create_array(
             variable.name, data=values, dimension_names=variable.dims, attributes=dict(variable.attrs)
         )
-    chunks = _chunks(job.like.shape, job.dtype, job.chunk_rows or CHUNK_ROWS)
+    chunks = _chunks(request.shape, request.dtype, request.chunk_rows or CHUNK_ROWS)
     cube = root.create_array(
-        CUBE, shape=job.like.shape, dtype=job.dtype, chunks=chunks, dimension_names=DIMS, attributes=attrs
+        CUBE, shape=request.shape, dtype=request.dtype, chunks=chunks, dimension_names=DIMS, attributes=attrs
     )
     return Oriented(cube, INTERLEAVES["bip"])
 

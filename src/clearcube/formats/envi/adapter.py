@@ -14,9 +14,9 @@ from clearcube.formats import georeference
 from clearcube.formats.checks import MAX_DEFLATE_RATIO, check_length, check_size, spelled
 from clearcube.formats.envi import names as envi_names
 from clearcube.formats.envi.header import LAYOUT_KEYS, Header, braced, plain
-from clearcube.formats.image import Image, Source
-from clearcube.formats.job import PICTURE_PARTS, Job
+from clearcube.formats.image import Image, ReadRequest
 from clearcube.formats.metadata import Metadata, listed, per_band
+from clearcube.formats.request import PICTURE_PARTS, WriteRequest
 from clearcube.formats.stores import INTERLEAVES, Oriented, Raw, Store, stored_shape
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 6: "c8", 9: "c16"}
@@ -31,13 +31,14 @@ LISTS = {
 }
 NODATA, UNITS, NAMES = "data ignore value", "wavelength units", "band names"
 DIVISOR, HISTORY, GZIP = "reflectance scale factor", "clearcube provenance", "file compression"
+PLACE_KEYS = (*georeference.ENVI_KEYS, "geo points", "rpc info", "pixel size", "x start", "y start")
 SHARED_KEYS = {*LAYOUT_KEYS, *LISTS.values(), *georeference.ENVI_KEYS, NODATA, UNITS, NAMES, DIVISOR, HISTORY}
 
 
 class EnviImage(Image):
     format = "ENVI"
 
-    def __init__(self, source: Source, resources: ExitStack) -> None:
+    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
         super().__init__(source, resources)
         source.refuse_choices(self.format)
         if envi_names.is_header(source.path):
@@ -151,67 +152,67 @@ def _wavelengths_in(names: list[str], bands: int) -> tuple[np.ndarray, str] | No
     return None if wavelengths is None else (wavelengths, units.pop())
 
 
-def read(source: Source, resources: ExitStack) -> Image:
+def read(source: ReadRequest, resources: ExitStack) -> Image:
     return EnviImage(source, resources)
 
 
 @contextmanager
-def write(job: Job) -> Iterator[Store]:
-    original = job.like if isinstance(job.like, EnviImage) else None
-    suffix = original.data_path.suffix.lower() if original else ""
-    suffix = suffix if suffix in envi_names.DATA_SUFFIXES else ".img"
-    header_path, data_path = envi_names.output_pair(job.path, suffix)
-    data, text = job.stage.claim(data_path), job.stage.claim(header_path)
-    job.stage.retire(data_path.with_name(f"{data_path.name}.aux.xml"))
+def write(request: WriteRequest) -> Iterator[Store]:
+    original = request.like if isinstance(request.like, EnviImage) else None
+    header_path, data_path = envi_names.output_pair(request.path, original.data_path if original else None)
+    data, text = request.stage.claim(data_path), request.stage.claim(header_path)
+    request.stage.retire(data_path.with_name(f"{data_path.name}.aux.xml"))
 
-    job.require_room()
-    dtype = job.widened(CODES)
+    request.require_room()
+    dtype = request.widened(CODES)
     named = data_path.suffix.lower()[1:]
     interleave = original.interleave if original else named if named in INTERLEAVES else "bil"
     order = original.header.integer("byte order", 0) if original else 0
     offset = original.raw.offset if original else 0
-    header = _edited(original, job) if original else _composed(job)
-    rows, cols, bands = job.like.shape
+    header = _edited(original, request) if original and request.holds != "factors" else _composed(request)
+    rows, cols, bands = request.shape
     header.update({"samples": cols, "lines": rows, "bands": bands, "header offset": offset})
     header.update({"data type": CODES[dtype], "interleave": interleave, "byte order": order})
-    if job.metadata.history:
-        header.update({HISTORY: "{" + "\n ".join(map(plain, job.metadata.history.splitlines())) + "}"})
+    if request.metadata.history:
+        header.update({HISTORY: "{" + "\n ".join(map(plain, request.metadata.history.splitlines())) + "}"})
 
     axes = INTERLEAVES[interleave]
     with data.open("wb") as file:
-        raw = Raw(file, offset, stored_shape(job.like.shape, axes), dtype.newbyteorder(">" if order else "<"))
+        raw = Raw(file, offset, stored_shape(request.shape, axes), dtype.newbyteorder(">" if order else "<"))
         yield Oriented(raw, axes)
         if original:
             # Some cameras keep a binary header before the values, and others a trailer.
             original.raw.file.seek(0)
             file.seek(0)
             file.write(original.raw.file.read(offset))
-            if job.faithful:
+            if request.faithful:
                 original.raw.file.seek(original.end)
                 file.seek(original.end)
                 shutil.copyfileobj(original.raw.file, file)
     text.write_bytes(header.render())
 
 
-def _edited(original: EnviImage, job: Job) -> Header:
+def _edited(original: EnviImage, request: WriteRequest) -> Header:
     header = Header.parse(original.header.render().decode())
     if header.integer(GZIP, 0):
         header.update({GZIP: None})
-        job.dropped.append("gzip compression")
-    if job.metadata.nodata is not original.nodata:
-        header.update({NODATA: job.metadata.nodata})
-    if job.holds != "values":
+        request.dropped.append("gzip compression")
+    if request.metadata.nodata is not original.nodata:
+        header.update({NODATA: request.metadata.nodata})
+    if request.holds != "values":
         header.update({LISTS["offsets"]: None, "data reflectance offset values": None})
-    if job.holds == "mask":
+    if request.holds == "mask":
         header.update({LISTS["scales"]: None, "data reflectance gain values": None, DIVISOR: None})
     return header
 
 
-def _composed(job: Job) -> Header:
-    job.carry_all_but(*PICTURE_PARTS)
-    header, metadata = Header(), job.metadata
+def _composed(request: WriteRequest) -> Header:
+    request.carry_all_but(*PICTURE_PARTS)
+    header, metadata = Header(), request.metadata
     header.update(dict.fromkeys(LAYOUT_KEYS, "") | {"file type": "ENVI Standard"})
-    if place := job.like.georeference():
+    if isinstance(like := request.like, EnviImage):
+        header.update({key: like.header[key] for key in PLACE_KEYS if key in like.header})
+    elif place := like.georeference():
         header.update(georeference.to_envi(place))
     header.update(
         {NODATA: metadata.nodata, UNITS: metadata.wavelength_units and plain(metadata.wavelength_units)}

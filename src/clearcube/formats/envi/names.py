@@ -51,7 +51,7 @@ def input_pair(path: Path) -> tuple[Path, Path]:
     return path, found[0]
 
 
-def output_pair(path: Path, data_suffix: str) -> tuple[Path, Path]:
+def output_pair(path: Path, like: Path | None) -> tuple[Path, Path]:
     """The header and the data file to write. An earlier pair keeps its names, so none of it is left over."""
     if not is_header(path):
         # The `.2` of `scan_v1.2` is part of its name.
@@ -61,4 +61,5 @@ def output_pair(path: Path, data_suffix: str) -> tuple[Path, Path]:
     if path.exists() and len(found := data_files_of(path)) == 1:
         return path, found[0]
     data = path.with_suffix("")
+    data_suffix = like.suffix.lower() if like and like.suffix.lower() in DATA_SUFFIXES else ".img"
     return path, data if data.suffix.lower() in DATA_SUFFIXES else data.with_name(data.name + data_suffix)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from clearcube.formats.containers.conventions import CUBE, HISTORY, describe
-from clearcube.formats.image import Image, Source
-from clearcube.formats.job import NUMBER_TYPES, Job
+from clearcube.formats.image import Image, ReadRequest
+from clearcube.formats.request import NUMBER_TYPES, WriteRequest
 from clearcube.formats.stores import Store
 
 HEADER_BYTES = 128
@@ -17,7 +17,7 @@ HEADER_BYTES = 128
 MAX_V5_BYTES = 400 * 10**6
 
 
-def read(source: Source, resources: ExitStack) -> Image:
+def read(source: ReadRequest, resources: ExitStack) -> Image:
     with source.path.open("rb") as file:
         version = file.read(HEADER_BYTES)[-4:]
     if version in (b"\0\2IM", b"\2\0MI"):
@@ -32,31 +32,31 @@ def read(source: Source, resources: ExitStack) -> Image:
 
 
 @contextmanager
-def write(job: Job) -> Iterator[Store]:
-    like: Any = job.like
-    path, history = job.stage.claim(job.path), job.metadata.history
+def write(request: WriteRequest) -> Iterator[Store]:
+    like: Any = request.like
+    path, history = request.stage.claim(request.path), request.metadata.history
     output: AbstractContextManager[Store]
-    if like.source.adapter == "matlab" and like.rewritable and job.takes_copy():
+    if like.source.adapter == "matlab" and like.rewritable and request.takes_copy():
         output = like.copy(path, history)
     else:
-        dtype = job.widened(NUMBER_TYPES)
-        if math.prod(like.shape) * dtype.itemsize > MAX_V5_BYTES or like.format == "MATLAB v7.3":
+        dtype = request.widened(NUMBER_TYPES)
+        if math.prod(request.shape) * dtype.itemsize > MAX_V5_BYTES or like.format == "MATLAB v7.3":
             from clearcube.formats.matlab.v73 import compose
         else:
             from clearcube.formats.matlab.v5 import compose
-        output = compose(path, CUBE, like.shape, dtype, _beside(job, dtype))
+        output = compose(path, CUBE, request.shape, dtype, _beside(request, dtype))
     with output as store:
         yield store
 
 
-def _beside(job: Job, dtype: np.dtype) -> dict[str, Any]:
+def _beside(request: WriteRequest, dtype: np.dtype) -> dict[str, Any]:
     """MATLAB has no attributes, so all that describes the cube becomes numbers and text of its own."""
-    attrs, variables = describe(job, dtype)
+    attrs, variables = describe(request, dtype)
     values = {v.name: v.array for v in variables if v.dims == ("band",) and v.name != "band_names"}
     place = next((variable.attrs for variable in variables if variable.name == "spatial_ref"), {})
-    metadata = job.metadata
+    metadata = request.metadata
     if metadata.band_names:
-        job.dropped.append("band names")
+        request.dropped.append("band names")
     values |= {
         "band_scale": metadata.scales,
         "band_offset": metadata.offsets,

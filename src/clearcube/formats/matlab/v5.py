@@ -12,7 +12,7 @@ from scipy.io import loadmat, savemat
 from clearcube.formats.checks import MAX_LOADED_BYTES
 from clearcube.formats.containers.conventions import HISTORY
 from clearcube.formats.containers.variables import Variable
-from clearcube.formats.image import Source
+from clearcube.formats.image import ReadRequest
 from clearcube.formats.matlab import v5_elements as elements
 from clearcube.formats.matlab.image import MatlabImage
 from clearcube.formats.stores import INTERLEAVES, Oriented, Store
@@ -22,7 +22,7 @@ class Matlab5Image(MatlabImage):
     format = "MATLAB v5"
     rewritable = True
 
-    def __init__(self, source: Source, resources: ExitStack) -> None:
+    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
         super().__init__(source, resources)
         if source.path.stat().st_size > MAX_LOADED_BYTES:
             raise ValueError(

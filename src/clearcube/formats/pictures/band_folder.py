@@ -11,11 +11,11 @@ import numpy as np
 
 from clearcube.formats.checks import spelled
 from clearcube.formats.georeference import Georeference
-from clearcube.formats.image import Image, Source
-from clearcube.formats.job import Job
+from clearcube.formats.image import Image, ReadRequest
 from clearcube.formats.metadata import Metadata, listed, per_band
 from clearcube.formats.output import create
 from clearcube.formats.registry import ADAPTERS, GDAL_SIDE_FILES, open_image
+from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import Box, Stacked, Store
 
 PICTURES = ("png", "jpeg", "geotiff")
@@ -25,7 +25,7 @@ NUMBER = r"(\d+(?:\.\d+)?)"
 class BandFolderImage(Image):
     format = "band folder"
 
-    def __init__(self, source: Source, resources: ExitStack) -> None:
+    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
         super().__init__(source, resources)
         if source.band_axis is not None:
             raise ValueError("--band-axis does not apply: each image in a folder is one band")
@@ -76,47 +76,51 @@ class _Band:
 
 
 class _NewBand(_Band):
-    def __init__(self, path: Path, target: Path, job: Job) -> None:
-        super().__init__(path, job.like)
-        self.target, self.job, self.dtype = target, job, job.dtype
+    def __init__(self, path: Path, target: Path, request: WriteRequest) -> None:
+        super().__init__(path, request.like)
+        self.target, self.request, self.dtype = target, request, request.dtype
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
-        job = self.job
+        request = self.request
         with (
             open_image(self.path) as band,
             create(
                 self.target,
                 band,
-                dtype=job.dtype,
-                nodata=job.metadata.nodata,
-                provenance=job.provenance,
-                holds=job.holds,
+                dtype=request.dtype,
+                nodata=request.metadata.nodata,
+                provenance=request.provenance,
+                holds=request.holds,
             ) as writer,
         ):
             writer.write(0, np.broadcast_to(values, band.shape))
 
 
-def read(source: Source, resources: ExitStack) -> Image:
+def read(source: ReadRequest, resources: ExitStack) -> Image:
     return BandFolderImage(source, resources)
 
 
 @contextmanager
-def write(job: Job) -> Iterator[Store]:
-    like = job.like
+def write(request: WriteRequest) -> Iterator[Store]:
+    like = request.like
     assert isinstance(like, BandFolderImage)
-    names = [_output_name(path, job.dtype) for path in like.bands]
+    if request.holds == "factors":
+        raise ValueError("factors have no folder of bands to go in; end the name with .tif or .hdr")
+    names = [_output_name(path, request.dtype) for path in like.bands]
     others = [
-        path for path in like.others if job.faithful and not path.name.lower().endswith(GDAL_SIDE_FILES)
+        path for path in like.others if request.faithful and not path.name.lower().endswith(GDAL_SIDE_FILES)
     ]
     known = {*names, *(path.name for path in others)}
-    if job.path.is_dir() and not {path.name for path in job.path.iterdir()} <= known:
+    if request.path.is_dir() and not {path.name for path in request.path.iterdir()} <= known:
         raise FileExistsError("it is a folder of other files, which --force never replaces")
-    folder = job.stage.claim(job.path, folder=True)
+    folder = request.stage.claim(request.path, folder=True)
     folder.mkdir()
     for path in others:
         shutil.copyfile(path, folder / path.name)
-    job.dropped += listed("folders", like.folders)
-    yield Stacked([_NewBand(path, folder / name, job) for path, name in zip(like.bands, names, strict=True)])
+    request.dropped += listed("folders", like.folders)
+    yield Stacked(
+        [_NewBand(path, folder / name, request) for path, name in zip(like.bands, names, strict=True)]
+    )
 
 
 def _output_name(band: Path, dtype: np.dtype) -> str:

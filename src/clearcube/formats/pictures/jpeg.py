@@ -9,10 +9,10 @@ from PIL import Image as Pillow
 from PIL.JpegImagePlugin import JpegImageFile
 
 from clearcube.formats.checks import check_length
-from clearcube.formats.image import Image, Source
-from clearcube.formats.job import Job
+from clearcube.formats.image import Image, ReadRequest
 from clearcube.formats.metadata import listed
 from clearcube.formats.pictures.picture import PictureImage, canvas
+from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import Store
 
 QUALITY = 95
@@ -25,7 +25,7 @@ MAX_PIXELS_PER_BYTE = 512
 class JpegImage(PictureImage):
     format = "JPEG"
 
-    def __init__(self, source: Source, resources: ExitStack) -> None:
+    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
         super().__init__(source, resources)
         # Not `Image.open`, whose limit on size is below real mosaics.
         picture = resources.enter_context(JpegImageFile(source.path))
@@ -54,20 +54,20 @@ class JpegImage(PictureImage):
         return listed("JPEG metadata", ["IPTC" if key == "extra" else key for key in self.options])
 
 
-def read(source: Source, resources: ExitStack) -> Image:
+def read(source: ReadRequest, resources: ExitStack) -> Image:
     return JpegImage(source, resources)
 
 
 @contextmanager
-def write(job: Job) -> Iterator[Store]:
-    like, path = job.like, job.stage.claim(job.path)
-    dtype = job.widened([np.dtype(np.uint8)])
-    job.dropped.append(f"exact values (JPEG is lossy; quality {QUALITY})")
-    job.carry_only("history", "icc_profile", "exif", extras=isinstance(like, JpegImage))
+def write(request: WriteRequest) -> Iterator[Store]:
+    like, path = request.like, request.stage.claim(request.path)
+    dtype = request.widened([np.dtype(np.uint8)])
+    request.dropped.append(f"exact values (JPEG is lossy; quality {QUALITY})")
+    request.carry_only("history", "icc_profile", "exif", extras=isinstance(like, JpegImage))
     options = dict(like.options) if isinstance(like, JpegImage) else {}
     options |= {"icc_profile": like.icc_profile, "exif": EXIF_PREFIX + like.exif if like.exif else b""}
-    if job.metadata.history:
-        history = HISTORY + job.metadata.history.encode(errors="replace")
+    if request.metadata.history:
+        history = HISTORY + request.metadata.history.encode(errors="replace")
         options["comment"] = b"\n".join(filter(None, [options.get("comment"), history]))
 
     def encode(pixels: np.ndarray) -> None:
@@ -76,5 +76,5 @@ def write(job: Job) -> Iterator[Store]:
         picture.save(encoded := BytesIO(), "JPEG", quality=QUALITY, subsampling="4:4:4", **options)
         path.write_bytes(encoded.getbuffer())
 
-    with canvas(job, dtype, False, encode) as store:
+    with canvas(request, dtype, False, encode) as store:
         yield store

@@ -8,8 +8,8 @@ import numpy as np
 
 from clearcube.formats.checks import MAX_LOADED_BYTES, check_size
 from clearcube.formats.image import Image
-from clearcube.formats.job import Job
 from clearcube.formats.metadata import Metadata
+from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import INTERLEAVES, Box, Oriented, Store
 
 
@@ -47,10 +47,12 @@ class _Channels:
 
 
 @contextmanager
-def canvas(job: Job, dtype: np.dtype, alpha: bool, encode: Callable[[np.ndarray], None]) -> Iterator[Store]:
+def canvas(
+    request: WriteRequest, dtype: np.dtype, alpha: bool, encode: Callable[[np.ndarray], None]
+) -> Iterator[Store]:
     """Yield the colour channels to fill, then hand all channels to `encode`."""
-    like = job.like
-    rows, cols, bands = like.shape
+    like = request.like
+    rows, cols, bands = request.shape
     if bands not in (1, 3):
         raise ValueError(f"a picture holds 1 or 3 bands, not {bands}; use .tif, .hdr or .npy")
     pixels = np.empty((rows, cols, bands + alpha), dtype)

@@ -13,10 +13,10 @@ from PIL.PngImagePlugin import PngImageFile
 
 from clearcube.formats.checks import MAX_DEFLATE_RATIO, check_length
 from clearcube.formats.georeference import quietly
-from clearcube.formats.image import Image, Source
-from clearcube.formats.job import Job
+from clearcube.formats.image import Image, ReadRequest
 from clearcube.formats.metadata import listed
 from clearcube.formats.pictures.picture import PictureImage, canvas
+from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import Store
 
 Chunk = tuple[bytes, bytes]
@@ -32,7 +32,7 @@ HISTORY = b"clearcube provenance\0\0\0\0\0"
 class PngImage(PictureImage):
     format = "PNG"
 
-    def __init__(self, source: Source, resources: ExitStack) -> None:
+    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
         super().__init__(source, resources)
         chunks = _split(self.files[0].read_bytes())
         kinds = dict(chunks)
@@ -59,22 +59,22 @@ class PngImage(PictureImage):
         return listed("PNG chunks", sorted(kinds - {"iCCP", "eXIf"}))
 
 
-def read(source: Source, resources: ExitStack) -> Image:
+def read(source: ReadRequest, resources: ExitStack) -> Image:
     return PngImage(source, resources)
 
 
 @contextmanager
-def write(job: Job) -> Iterator[Store]:
-    like, path = job.like, job.stage.claim(job.path)
-    dtype = job.widened([np.dtype(np.uint8), np.dtype(np.uint16)])
-    job.carry_only("alpha", "history", "icc_profile", "exif", extras=isinstance(like, PngImage))
+def write(request: WriteRequest) -> Iterator[Store]:
+    like, path = request.like, request.stage.claim(request.path)
+    dtype = request.widened([np.dtype(np.uint8), np.dtype(np.uint16)])
+    request.carry_only("alpha", "history", "icc_profile", "exif", extras=isinstance(like, PngImage))
     if isinstance(like, PngImage):
         others = list(like.chunks)
     else:
         others = [(b"iCCP", b"ICC\0\0" + zlib.compress(like.icc_profile))] if like.icc_profile else []
         others += [(b"eXIf", like.exif)] if like.exif else []
-    if job.metadata.history:
-        others.append((b"iTXt", HISTORY + job.metadata.history.encode(errors="replace")))
+    if request.metadata.history:
+        others.append((b"iTXt", HISTORY + request.metadata.history.encode(errors="replace")))
 
     def encode(pixels: np.ndarray) -> None:
         first, *rest = _split(_encode(pixels))
@@ -83,7 +83,7 @@ def write(job: Job) -> Iterator[Store]:
             for kind, data in (first, *others, *rest):
                 file.write(struct.pack(">I4s", len(data), kind) + data + _checksum(kind, data))
 
-    with canvas(job, dtype, job.has_alpha, encode) as store:
+    with canvas(request, dtype, request.has_alpha, encode) as store:
         yield store
 
 

@@ -12,9 +12,9 @@ import rasterio
 from rasterio.enums import ColorInterp, Resampling
 
 from clearcube.formats.dtypes import storable
-from clearcube.formats.image import Image, Source
-from clearcube.formats.job import NUMBER_TYPES, Job
+from clearcube.formats.image import Image, ReadRequest
 from clearcube.formats.registry import GDAL_SIDE_FILES
+from clearcube.formats.request import NUMBER_TYPES, WriteRequest
 from clearcube.formats.stores import Store
 from clearcube.formats.tiff import enmap
 from clearcube.formats.tiff import tags as tiff_tags
@@ -29,7 +29,7 @@ MASK_ROWS = 256
 OVERVIEW_CACHE_BYTES, OVERVIEW_BANDS = 256 * 2**20, 16
 
 
-def read(source: Source, resources: ExitStack) -> Image:
+def read(source: ReadRequest, resources: ExitStack) -> Image:
     with tiff_tags.whole_file(source.path) as file:
         # Overviews, thumbnails and masks are pages too.
         pages = [index for index, page in enumerate(file.pages) if not page.aspage().subfiletype & 0b101]
@@ -39,30 +39,30 @@ def read(source: Source, resources: ExitStack) -> Image:
 
 
 @contextmanager
-def write(job: Job) -> Iterator[Store]:
-    like = job.like
-    original = like if isinstance(like, TiffImage) else None
+def write(request: WriteRequest) -> Iterator[Store]:
+    like = request.like
+    original = like if isinstance(like, TiffImage) and request.holds != "factors" else None
     if original:
-        _copy_xml(original, job)
-    path = job.stage.claim(job.path)
+        _copy_xml(original, request)
+    path = request.stage.claim(request.path)
     for suffix in GDAL_SIDE_FILES:
-        job.stage.retire(job.path.with_name(job.path.name + suffix))
-    if isinstance(like, PagesImage) and job.takes_copy():
-        with like.copy(job, path) as store:
+        request.stage.retire(request.path.with_name(request.path.name + suffix))
+    if isinstance(like, PagesImage) and request.takes_copy():
+        with like.copy(request, path) as store:
             yield store
         return
 
-    masked = job.has_alpha and isinstance(like.alpha and like.alpha.store, MaskBand)
-    with_alpha = job.has_alpha and not masked
-    rows, cols, bands = like.shape
-    dtype = job.widened(NUMBER_TYPES)
-    nodata = storable(job.metadata.nodata, dtype)
+    masked = request.has_alpha and isinstance(like.alpha and like.alpha.store, MaskBand)
+    with_alpha = request.has_alpha and not masked
+    rows, cols, bands = request.shape
+    dtype = request.widened(NUMBER_TYPES)
+    nodata = storable(request.metadata.nodata, dtype)
     with gdal():
-        overviews = _overviews(original.dataset, job) if original else []
-        options = _kept_options(original, job) if original else _new_options(job, dtype)
+        overviews = _overviews(original.dataset, request) if original else []
+        options = _kept_options(original, request) if original else _new_options(request, dtype)
         options |= {"dtype": dtype, "nodata": nodata and nodata.item(), "bigtiff": "if_safer"}
         if "compress" not in options:
-            job.require_room()
+            request.require_room()
         dataset = rasterio.open(path, "w", "GTiff", cols, rows, bands + with_alpha, **options)
     try:
         with gdal():
@@ -70,7 +70,7 @@ def write(job: Job) -> Iterator[Store]:
                 dataset.colorinterp = [*dataset.colorinterp[:-1], ColorInterp.alpha]
             if original:
                 _copy_tags(original.dataset, dataset)
-            _describe(dataset, job)
+            _describe(dataset, request)
         yield BandsWithAlpha(dataset, like.opacity) if with_alpha else Bands(dataset, range(bands))
         for start in range(0, rows if masked else 0, MASK_ROWS):
             strip = slice(start, min(start + MASK_ROWS, rows))
@@ -84,42 +84,44 @@ def write(job: Job) -> Iterator[Store]:
         with gdal():
             dataset.close()
     tiff_tags.check_written(path)
-    tiff_tags.add(path, original.tags if original else _picture_tags(job))
+    tiff_tags.add(path, original.tags if original else _picture_tags(request))
 
 
-def _new_options(job: Job, dtype: np.dtype) -> dict[str, Any]:
-    job.carry_all_but("exif")
-    place, is_colour = job.like.georeference(), job.like.shape[2] == 3 and dtype in (np.uint8, np.uint16)
+def _new_options(request: WriteRequest, dtype: np.dtype) -> dict[str, Any]:
+    request.carry_all_but("exif")
+    place, is_colour = request.like.georeference(), request.shape[2] == 3 and dtype in (np.uint8, np.uint16)
     photometric, interleave = ("rgb", "pixel") if is_colour else ("minisblack", "band")
     options = {"photometric": photometric, "interleave": interleave, "endianness": "little"}
     return options | (place.for_rasterio() if place else {})
 
 
-def _kept_options(original: TiffImage, job: Job) -> dict[str, Any]:
+def _kept_options(original: TiffImage, request: WriteRequest) -> dict[str, Any]:
     source, place = original.dataset, original.georeference()
     structure, profile = source.tags(ns="IMAGE_STRUCTURE"), source.profile
     layout = ("tiled", "blockysize", "interleave", "compress", *["blockxsize"] * profile["tiled"])
     options = {key: profile[key] for key in layout if key in profile}
     if options.get("compress", "lzw") not in LOSSLESS:
-        job.dropped.append(f"{options['compress'].upper()} compression (lossless deflate takes its place)")
+        request.dropped.append(
+            f"{options['compress'].upper()} compression (lossless deflate takes its place)"
+        )
         options["compress"] = "deflate"
-    if "PREDICTOR" in structure and job.dtype == original.dtype:
+    if "PREDICTOR" in structure and request.dtype == original.dtype:
         options["predictor"] = structure["PREDICTOR"]
-    if original.premultiplied and job.has_alpha:
+    if original.premultiplied and request.has_alpha:
         options["alpha"] = "premultiplied"
-    job.dropped += ["the cloud-optimised layout"] * (structure.get("LAYOUT") == "COG")
-    job.dropped += ["EXIF"] * original.has_exif
+    request.dropped += ["the cloud-optimised layout"] * (structure.get("LAYOUT") == "COG")
+    request.dropped += ["EXIF"] * original.has_exif
     options["photometric"] = {0: "miniswhite", 1: "minisblack"}.get(original.photometric, "rgb")
     options["endianness"] = "big" if original.byte_order == ">" else "little"
     return options | (place.for_rasterio() if place else {})
 
 
-def _overviews(source: Any, job: Job) -> list[int]:
+def _overviews(source: Any, request: WriteRequest) -> list[int]:
     """The factors to rebuild. GDAL works band by band, and decodes blocks of all bands again for each."""
     deep = source.profile.get("interleave") == "pixel" and source.count > OVERVIEW_BANDS
-    cached = 2 * math.prod(job.like.shape) * job.dtype.itemsize <= OVERVIEW_CACHE_BYTES
+    cached = 2 * math.prod(request.shape) * request.dtype.itemsize <= OVERVIEW_CACHE_BYTES
     if source.overviews(1) and deep and not cached:
-        job.dropped.append("overviews (gdaladdo rebuilds them)")
+        request.dropped.append("overviews (gdaladdo rebuilds them)")
         return []
     return source.overviews(1)
 
@@ -143,8 +145,8 @@ def _copy_tags(source: Any, target: Any) -> None:
         target.rpcs = source.rpcs
 
 
-def _describe(dataset: Any, job: Job) -> None:
-    metadata, bands = job.metadata, job.like.shape[2]
+def _describe(dataset: Any, request: WriteRequest) -> None:
+    metadata, bands = request.metadata, request.shape[2]
     for band in range(bands):
         present = {key.lower() for key in dataset.tags(band + 1)}
         tags: dict[str, Any] = {UNITS: metadata.wavelength_units} if metadata.wavelength_units else {}
@@ -157,25 +159,27 @@ def _describe(dataset: Any, job: Job) -> None:
     for name, neutral in (("scales", 1.0), ("offsets", 0.0)):
         if (values := getattr(metadata, name)) is not None:
             # EnMAP's gains stay in its XML: readers that apply both would scale twice.
-            values = getattr(job.like.dataset, name)[:bands] if isinstance(job.like, TiffImage) else values
+            values = (
+                getattr(request.like.dataset, name)[:bands] if isinstance(request.like, TiffImage) else values
+            )
             setattr(dataset, name, [*values, *[neutral] * (dataset.count - bands)])
     if metadata.history:
         dataset.update_tags(**{HISTORY: metadata.history})
 
 
-def _copy_xml(original: TiffImage, job: Job) -> None:
+def _copy_xml(original: TiffImage, request: WriteRequest) -> None:
     """EnMAP's tools look for the XML file under the image's name."""
     if original.xml not in original.files or original.xml is None:
         return
-    target = enmap.xml_beside(job.path)
+    target = enmap.xml_beside(request.path)
     if target is None:
-        job.dropped.append(f"{original.xml.name}, but for its wavelengths and FWHM")
+        request.dropped.append(f"{original.xml.name}, but for its wavelengths and FWHM")
     elif not target.exists():
-        shutil.copyfile(original.xml, job.stage.claim(target))
+        shutil.copyfile(original.xml, request.stage.claim(target))
 
 
-def _picture_tags(job: Job) -> list[tiff_tags.Tag]:
-    profile, exif = job.like.icc_profile, job.like.exif
+def _picture_tags(request: WriteRequest) -> list[tiff_tags.Tag]:
+    profile, exif = request.like.icc_profile, request.like.exif
     tags = [(tiff_tags.ICC_PROFILE, 7, len(profile), profile)] if profile else []
     if exif:
         from PIL.Image import Exif

@@ -9,7 +9,7 @@ import tifffile
 from rasterio.enums import ColorInterp, MaskFlags
 
 from clearcube.formats.georeference import Georeference, of_dataset
-from clearcube.formats.image import Image, Source
+from clearcube.formats.image import Image, ReadRequest
 from clearcube.formats.metadata import Metadata, listed, per_band
 from clearcube.formats.stores import Store
 from clearcube.formats.tiff import enmap
@@ -25,7 +25,7 @@ PHOTOMETRICS = (0, 1, 2, 6)
 class TiffImage(Image):
     format = "TIFF"
 
-    def __init__(self, source: Source, resources: ExitStack, file: tifffile.TiffFile) -> None:
+    def __init__(self, source: ReadRequest, resources: ExitStack, file: tifffile.TiffFile) -> None:
         super().__init__(source, resources)
         source.refuse_choices(self.format)
         page = file.pages.first

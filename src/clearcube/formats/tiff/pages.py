@@ -11,9 +11,9 @@ import tifffile
 
 from clearcube.formats.axes import orient
 from clearcube.formats.georeference import Georeference, of_dataset, quietly
-from clearcube.formats.image import Image, Source
-from clearcube.formats.job import Job
+from clearcube.formats.image import Image, ReadRequest
 from clearcube.formats.metadata import Metadata
+from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import Box, Oriented, Raw, Store, extent
 from clearcube.formats.tiff import tags as tiff_tags
 
@@ -24,7 +24,7 @@ class PagesImage(Image):
     format = "multi-page TIFF"
 
     def __init__(
-        self, source: Source, resources: ExitStack, file: tifffile.TiffFile, pages: list[int]
+        self, source: ReadRequest, resources: ExitStack, file: tifffile.TiffFile, pages: list[int]
     ) -> None:
         super().__init__(source, resources)
         if source.variable is not None:
@@ -62,13 +62,13 @@ class PagesImage(Image):
         return tiff_tags.phrases(self.tags)
 
     @contextmanager
-    def copy(self, job: Job, path: Path) -> Iterator[Store]:
+    def copy(self, request: WriteRequest, path: Path) -> Iterator[Store]:
         """Uncompressed and contiguous, which is how ImageJ needs a stack."""
-        job.dropped += ["compression"] if self.compressed else []
+        request.dropped += ["compression"] if self.compressed else []
         texts = {code: data.rstrip(b"\0") for code, _, _, data in self.tags}
         tags = [(*tag, True) for tag in self.tags if tag[0] not in (DESCRIPTION, SOFTWARE, HISTORY)]
-        if job.metadata.history:
-            tags.append((HISTORY, 2, 0, job.metadata.history.encode("ascii", "backslashreplace"), True))
+        if request.metadata.history:
+            tags.append((HISTORY, 2, 0, request.metadata.history.encode("ascii", "backslashreplace"), True))
         dtype = self.dtype.newbyteorder(self.byte_order)
         placed = tifffile.imwrite(
             path,

@@ -13,15 +13,16 @@ from clearcube.formats.atomic import Stage
 from clearcube.formats.image import Image
 from clearcube.formats.metadata import Metadata
 
-Holds = Literal["values", "residual", "mask"]
+Holds = Literal["values", "residual", "uncertainty", "mask", "factors"]
 PICTURE_PARTS = ("alpha", "icc_profile", "exif")
 NUMBER_TYPES = [np.dtype(code) for code in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")]
 
 
 @dataclass
-class Job:
+class WriteRequest:
     path: Path
     like: Image
+    shape: tuple[int, int, int]
     dtype: np.dtype
     holds: Holds
     metadata: Metadata  # the output's: its history ends with `provenance`
@@ -43,7 +44,7 @@ class Job:
 
     def require_room(self) -> None:
         """For uncompressed outputs: fail now, and not at the end of a long run."""
-        needed = math.prod(self.like.shape) * self.dtype.itemsize
+        needed = math.prod(self.shape) * self.dtype.itemsize
         if (free := shutil.disk_usage(self.stage.folder).free) < needed:
             raise OSError(f"No space left on device: it needs {needed:,} bytes, and {free:,} are free")
 
