@@ -10,6 +10,7 @@ from clearcube.engine.arrays import Array, Progress, namespace, zeros
 from clearcube.execution.plan import OutputStrip, Plan
 from clearcube.execution.scene import rows_of, run
 from clearcube.inputs.describe import describe, settings_for
+from clearcube.results.fitted import labels
 from clearcube.results.result import Result
 
 
@@ -106,6 +107,7 @@ def denoise(
             arrays = _collect(pieces, scene.shape)
     return Result(
         plans=plans,
+        **labels(cube, scene),
         cube=frame.measurement(arrays["cube"]),
         replaced=frame.outward(arrays["replaced"]),
         saturated=frame.outward(arrays["saturated"]),

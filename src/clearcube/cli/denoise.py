@@ -1,5 +1,6 @@
 """`clearcube denoise`."""
 
+import json
 import logging
 import time
 from typing import Any
@@ -21,6 +22,9 @@ COUNT = click.IntRange(min=1)
 @click.option("--report", metavar="PATH", help="Also write an HTML page for judging the result.")
 @click.option("--residual", metavar="PATH", help="Also write what was removed: input minus output.")
 @click.option("--replaced", metavar="PATH", help="Also write the mask of values replaced as faults.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print each summary, with its verdict, as a line of JSON."
+)
 @options.force
 @options.variable
 @options.band_axis
@@ -38,7 +42,7 @@ COUNT = click.IntRange(min=1)
 @options.memory
 @click.option("--device", type=click.Choice(["cpu", "cuda"]), help="Where to compute.  [default: cpu]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster; the output must be Zarr.")
-def denoise(inputs: tuple[str, ...], force: bool, **settings: Any) -> None:
+def denoise(inputs: tuple[str, ...], force: bool, as_json: bool, **settings: Any) -> None:
     """Denoise each INPUT into the same kind of file, with only the noise changed.
 
     The suffix of the output may name another format. With several inputs, --output, --report, --residual
@@ -58,7 +62,7 @@ def denoise(inputs: tuple[str, ...], force: bool, **settings: Any) -> None:
         failures = 0
         for path, outputs in jobs.items():
             try:
-                _denoise_one(path, outputs, overwrite=force, **given)
+                _denoise_one(path, outputs, as_json, overwrite=force, **given)
             except Exception as error:
                 failures += 1
                 cause = str(error) if isinstance(error, ValueError | OSError) else repr(error)
@@ -70,11 +74,15 @@ def denoise(inputs: tuple[str, ...], force: bool, **settings: Any) -> None:
         raise SystemExit(1)
 
 
-def _denoise_one(path: str, outputs: dict[str, Any], **settings: Any) -> None:
+def _denoise_one(path: str, outputs: dict[str, Any], as_json: bool, **settings: Any) -> None:
     from clearcube.files.denoise import denoise_file
 
     started = time.perf_counter()
     with progress_bar(path) as progress:
         summary = denoise_file(path, **outputs, **settings, progress=progress)
+    if as_json:
+        names = {role: str(name) for role, name in {"input": path, **outputs}.items()}
+        click.echo(json.dumps(names | summary.record(), allow_nan=False))
+        return
     click.echo(printable(f"{path} -> {outputs['output']} in {time.perf_counter() - started:.1f} s"))
     print_facts(summary.facts() | {role: str(name) for role, name in outputs.items() if role != "output"})

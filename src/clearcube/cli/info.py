@@ -23,7 +23,7 @@ def info(path: str, as_json: bool, variable: str | None, band_axis: int | None, 
     from clearcube import formats
     from clearcube.execution.scene import run
     from clearcube.inputs.describe import describe, settings_for
-    from clearcube.results.fitted import Fitted
+    from clearcube.results.fitted import Fitted, labels
 
     with formats.open(path, variable=variable, band_axis=band_axis) as image:
         scene, _ = describe(image)
@@ -32,7 +32,7 @@ def info(path: str, as_json: bool, variable: str | None, band_axis: int | None, 
             click.echo(printable(path))
             print_facts(_facts(image))
         with progress_bar("Measuring the noise") as progress:
-            fitted = Fitted(plans=run(scene, settings, progress)[0])
+            fitted = Fitted(plans=run(scene, settings, progress)[0], **labels(image, scene))
         if as_json:
             click.echo(json.dumps(_record(image, fitted), allow_nan=False))
         else:

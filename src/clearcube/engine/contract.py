@@ -80,6 +80,20 @@ class Request:
     progress: Progress | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """A kind of noise that a fit found."""
+
+    kind: str
+    """A short phrase for the user, such as "dead lines"."""
+    bands: tuple[int, ...] = ()
+    """The usable bands that have it; none stands for all."""
+    size: float | np.ndarray | None = None
+    """For what is removed besides `Model.noise` and is not flagged as replaced, such as stripes: its root
+    mean square over the whole band, in standard units. One number, or one for each of `bands`.
+    The verdict allows for it."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Model(ABC):
     """A fitted method. It is small, lives on the host and can be pickled."""
@@ -91,8 +105,15 @@ class Model(ABC):
     converged: bool
     basis: np.ndarray | None = None
     """The right factor V, one column for each unit of rank."""
-    findings: tuple[str, ...] = ()
-    """Short phrases for the user on the kinds of noise that were found."""
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def error(self) -> np.ndarray:
+        """The root mean square error expected in each denoised band, which gives the gain in the verdict.
+
+        Unless a method knows better: the noise that a projection onto `rank` directions leaves.
+        """
+        return self.noise * np.sqrt(min(self.rank / max(self.noise.size, 1), 1))
 
     @abstractmethod
     def apply(self, strip: Strip, wanted: Wanted) -> Restored:

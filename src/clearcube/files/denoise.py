@@ -25,8 +25,9 @@ from clearcube.inputs.describe import describe, settings_for
 from clearcube.inputs.spectra import read_spectra
 from clearcube.report.evidence import Observer
 from clearcube.report.page import render
-from clearcube.results.fitted import Fitted, band_ranges
+from clearcube.results.fitted import Fitted, band_ranges, labels
 from clearcube.results.summary import Summary
+from clearcube.results.verdict import Lattice, judge
 
 
 def denoise_file(
@@ -83,16 +84,19 @@ def denoise_file(
         page = None if report is None else stack.enter_context(staged(report, overwrite, inputs=image.files))
         writers = _create(stack, cubes, image, settings, overwrite=overwrite, chunk_rows=job.chunk_rows)
 
-        fitted = Fitted(plans=job.fit(progress))
+        fitted = Fitted(plans=job.fit(progress), **labels(image, scene))
+        lattice = Lattice.over(scene.shape)
         observer = None if report is None else Observer.of(fitted, scene.shape)
         reachable = {
             holds: writer if scheduler is None else writer.remote() for holds, writer in writers.items()
         }
-        with closing(job.run(Sink(reachable, settings.nodata, observer), progress)) as tallies:
+        with closing(job.run(Sink(reachable, settings.nodata, lattice, observer), progress)) as tallies:
             tally = reduce(add, tallies)
         summary = Summary(
             plans=fitted.plans,
+            **labels(image, scene),
             shape=scene.shape,
+            verdict=judge(fitted, lattice, tally.sample, rounded=image.dtype.kind != "f"),
             replaced_count=tally.replaced,
             saturated_count=tally.saturated,
             clipped_count=tally.clipped,

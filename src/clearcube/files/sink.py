@@ -9,6 +9,7 @@ from clearcube.execution.plan import OutputStrip
 from clearcube.formats.dtypes import to_stored
 from clearcube.report.evidence import Observer
 from clearcube.results.residuals import residual
+from clearcube.results.verdict import Lattice, Sample
 
 
 class Tally(NamedTuple):
@@ -17,6 +18,7 @@ class Tally(NamedTuple):
     replaced: int
     saturated: int
     clipped: int
+    sample: Sample
     evidence: Any
     """The report's evidence, or 0 without a report."""
 
@@ -28,6 +30,7 @@ class Sink:
     writers: dict[str, Any]
     """By what they hold: "values", and perhaps "residual" and "mask"."""
     nodata: float | None
+    lattice: Lattice
     observer: Observer | None
 
     def __call__(self, piece: OutputStrip) -> Tally:
@@ -46,7 +49,9 @@ class Sink:
         evidence: Any = 0
         if self.observer:
             evidence = self.observer(replace(piece, cube=written.astype(piece.cube.dtype, copy=False)))
-        return Tally(_count(piece.replaced), _count(piece.saturated), clipped, evidence)
+        ignored = (piece.untouched, piece.replaced, piece.saturated)
+        sample = self.lattice.sample(piece.start, piece.stored, written, ignored)
+        return Tally(_count(piece.replaced), _count(piece.saturated), clipped, sample, evidence)
 
 
 def _count(mask: np.ndarray | None) -> int:

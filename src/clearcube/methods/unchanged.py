@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clearcube.engine.contract import Model, Restored, Strip, Wanted
+from clearcube.engine.contract import Finding, Model, Restored, Strip, Wanted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,7 +12,8 @@ class Unchanged(Model):
     """Gives every strip back as it is."""
 
     @classmethod
-    def of(cls, bands: int, *findings: str) -> "Unchanged":
+    def of(cls, bands: int, *kinds: str) -> "Unchanged":
+        findings = tuple(map(Finding, kinds))
         return cls(noise=np.zeros(bands), rank=bands, iterations=0, converged=True, findings=findings)
 
     def apply(self, strip: Strip, wanted: Wanted) -> Restored:

@@ -1,6 +1,6 @@
 """What a fit found in a scene, over all its detectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,11 @@ import numpy as np
 
 from clearcube.engine.contract import Model
 from clearcube.execution.plan import Plan
+from clearcube.execution.scene import Scene
+
+# More runs of bands than this are given by their count and their ends.
+MOST_RUNS = 3
+UNIT_SYMBOLS = {"nanometers": "nm", "nanometres": "nm", "micrometers": "µm", "micrometres": "µm"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -16,6 +21,10 @@ class Fitted:
 
     plans: Sequence[Plan] = field(repr=False)
     """One for each detector, in the order of their bands."""
+    wavelengths: np.ndarray | None = field(default=None, repr=False)
+    wavelength_units: str | None = field(default=None, repr=False)
+    value_units: str = field(default="", repr=False)
+    """"DN" for a scene of integers."""
 
     @property
     def method(self) -> str:
@@ -26,6 +35,16 @@ class Fitted:
     def noise(self) -> np.ndarray:
         """Each band's noise, as a standard deviation in the input's units; 0 where one passed through."""
         return np.concatenate([plan.noise for plan in self.plans])
+
+    @property
+    def error(self) -> np.ndarray:
+        """The root mean square error that the model expects in each denoised band, in the input's units."""
+        return self.by_band(lambda plan: plan.model.error * plan.units.scale)
+
+    @property
+    def noise_and_stripes(self) -> np.ndarray:
+        """`noise` together with every finding that has a size."""
+        return np.hypot.reduce([self.noise, *(np.nan_to_num(sizes) for sizes in self.finding_sizes.values())])
 
     @property
     def rank(self) -> int:
@@ -50,15 +69,65 @@ class Fitted:
     @property
     def noisiest_band(self) -> int:
         """The band with the most noise for its contrast."""
-        shares = np.zeros(self.noise.size)
-        for first, plan in self._placed():
-            shares[first + plan.units.bands] = plan.model.noise**2 / np.maximum(plan.variance, 1e-12)
-        return int(shares.argmax())
+        return int(self.by_band(lambda plan: plan.model.noise**2 / np.maximum(plan.variance, 1e-12)).argmax())
 
     @property
     def findings(self) -> tuple[str, ...]:
         """Short phrases on the kinds of noise that were found."""
-        return tuple(dict.fromkeys(phrase for plan in self.plans for phrase in plan.model.findings))
+        return tuple(self.finding_sizes)
+
+    @property
+    def finding_sizes(self) -> dict[str, np.ndarray]:
+        """Each finding's size in each band, in the input's units: NaN where it is absent, 0 if unmeasured."""
+        sizes: dict[str, np.ndarray] = {}
+        for first, plan in self._placed():
+            for found in plan.model.findings:
+                own = list(found.bands) or slice(None)
+                by_band = sizes.setdefault(found.kind, np.full(self.noise.size, np.nan))
+                bands = first + plan.units.bands[own]
+                size = 0 if found.size is None else found.size * plan.units.scale[own]
+                by_band[bands] = np.hypot(np.nan_to_num(by_band[bands]), size)
+        return sizes
+
+    @property
+    def findings_in_words(self) -> tuple[str, ...]:
+        """`findings` with their sizes and bands, such as 'stripes of 20 DN from 1970 to 2500 nm'."""
+        phrases = []
+        for kind, sizes in self.finding_sizes.items():
+            bands = np.flatnonzero(~np.isnan(sizes))
+            size = np.median(sizes[bands]) if bands.size else 0
+            amount = f"of {float(f'{size:.2g}'):g} {self.value_units}".strip() if size else ""
+            everywhere = bands.size + len(self.unchanged_bands) == sizes.size
+            where = "" if everywhere and not size else self.bands_in_words(bands)
+            phrases.append(" ".join(filter(None, (kind, amount, where))))
+        return tuple(phrases)
+
+    @property
+    def wavelength_symbol(self) -> str:
+        """The unit of `wavelengths`, in short."""
+        units = (self.wavelength_units or "")[:40]
+        return UNIT_SYMBOLS.get(units.lower(), units)
+
+    def bands_in_words(self, bands: Any) -> str:
+        """Where sorted `bands` lie, such as 'from 1970 to 2500 nm' or 'in bands 3 to 9'."""
+        denoised = np.setdiff1d(np.arange(self.noise.size), self.unchanged_bands)
+        if len(bands) == denoised.size > 1:
+            return "in all bands"
+        runs = [denoised[run] for run in _runs(np.searchsorted(denoised, bands))]
+        scattered = len(runs) > MOST_RUNS
+        places = np.arange(self.noise.size) if self.wavelengths is None else np.asarray(self.wavelengths)
+        ends = sorted(
+            (places[run].min(), places[run].max()) for run in ([list(bands)] if scattered else runs)
+        )
+        spans = " and ".join(
+            " to ".join(dict.fromkeys(f"{end:.4g}" if end < 1e4 else f"{end:.0f}" for end in pair))
+            for pair in ends
+        )
+        if self.wavelengths is None:
+            some = f"{len(bands)} of the " if scattered else ""
+            return f"in {some}band{'s' if len(bands) > 1 else ''} {spans}"
+        lead = f"in {len(bands)} bands from" if scattered else "from" if " to " in spans else "at"
+        return f"{lead} {spans} {self.wavelength_symbol}".strip()
 
     @property
     def plan(self) -> Plan:
@@ -86,9 +155,9 @@ class Fitted:
         facts = {
             "method": f"{self.method}, rank {self.rank}{settled}",
             "noise": f"{middle:.4g} in the median band, from {low:.4g} to {high:.4g}" if high else "none",
-            "found": "; ".join(self.findings),
-            "bands mostly rebuilt": band_ranges(self.rebuilt_bands),
-            "bands passed through": band_ranges(self.unchanged_bands),
+            "found": "; ".join(self.findings_in_words),
+            "mostly rebuilt": band_list(self.rebuilt_bands),
+            "passed through": band_list(self.unchanged_bands),
         }
         return {name: fact for name, fact in facts.items() if fact}
 
@@ -99,16 +168,40 @@ class Fitted:
         first, plan = next(placed for placed in reversed(self._placed()) if placed[0] <= band)
         return plan.density(residual, band - first)
 
+    def by_band(self, of_usable: Callable[[Plan], np.ndarray]) -> np.ndarray:
+        """A value of each plan's usable bands, over all the scene's bands; 0 where one passed through."""
+        values = np.zeros(self.noise.size)
+        for first, plan in self._placed():
+            values[first + plan.units.bands] = of_usable(plan)
+        return values
+
     def _placed(self) -> list[tuple[int, Plan]]:
         """Each plan after the index of its first band."""
         firsts = np.cumsum([0, *(plan.shape[2] for plan in self.plans[:-1])])
         return list(zip(firsts.tolist(), self.plans, strict=True))
 
 
+def labels(source: Any, scene: Scene) -> dict[str, Any]:
+    """The fields of `Fitted` that word its bands and sizes, for the scene of an array or an image."""
+    return {
+        "wavelengths": scene.wavelengths,
+        "wavelength_units": getattr(source, "wavelength_units", None),
+        "value_units": "DN" if "int" in str(scene.values.dtype) else "",
+    }
+
+
 def band_ranges(bands: Sequence[int]) -> str:
     """Sorted band indices in short, such as '0-3, 107'."""
-    runs = np.split(np.asarray(bands), np.flatnonzero(np.diff(bands) > 1) + 1)
-    return ", ".join(f"{run[0]}-{run[-1]}" if run.size > 1 else f"{run[0]}" for run in runs if run.size)
+    return ", ".join(f"{run[0]}-{run[-1]}" if run.size > 1 else f"{run[0]}" for run in _runs(bands))
+
+
+def band_list(bands: Sequence[int]) -> str:
+    """Such as 'band 0' or 'bands 0-3, 107', which cannot be taken for a count; empty for none."""
+    return f"band{'s' if len(bands) > 1 else ''} {band_ranges(bands)}" if bands else ""
+
+
+def _runs(bands: Any) -> list[np.ndarray]:
+    return [run for run in np.split(np.asarray(bands), np.flatnonzero(np.diff(bands) > 1) + 1) if run.size]
 
 
 def size_in_words(shape: Sequence[int]) -> str:

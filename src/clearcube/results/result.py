@@ -2,17 +2,19 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from array_api_compat import is_dask_array
 
-from clearcube.engine.arrays import Array, namespace, to_host
+from clearcube.engine.arrays import Array, asarray_like, namespace, to_host
 from clearcube.engine.missing import find_missing
 from clearcube.execution.scene import Scene
 from clearcube.inputs.frame import Frame
 from clearcube.results.fitted import Fitted
 from clearcube.results.residuals import band_correlation, residual
+from clearcube.results.verdict import Lattice, Verdict, judge, sample_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,6 +62,28 @@ class Result(Fitted):
     def residual(self) -> Array:
         """What was removed: the input minus `cube`, and 0 where a value is missing or passed through."""
         return self.frame.measurement(residual(self.scene.values[...], self.frame.inward(self.cube)))
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether what was removed looks like noise. It is measured on first use."""
+        lattice = Lattice.over(self.scene.shape)
+        results = (self.frame.inward(array) for array in (self.cube, self.replaced, self.saturated))
+        parts = [_at(array, lattice) for array in (self.scene.values, *results, *self.scene.masks)]
+        if is_dask_array(parts[1]):
+            import dask
+
+            # Together, so that the scene is denoised once for all of them.
+            parts = dask.compute(*parts)
+        before, after, *masks = map(to_host, parts)
+        missing = find_missing(before.astype(after.dtype), None, self.plans[0].settings.nodata)
+        return judge(
+            self,
+            lattice,
+            sample_of(before, after, [mask.astype(bool) for mask in (*masks, missing) if mask is not None]),
+        )
+
+    def facts(self) -> dict[str, str]:
+        return self.verdict.facts() | super().facts()
 
     @property
     def factors(self) -> Factors | None:
@@ -116,6 +140,18 @@ class Result(Fitted):
         mask = None if mask is None else _on_host(mask[:, cols, :])
         missing = find_missing(before.astype(after.dtype), mask, self.plans[0].settings.nodata)
         return np.where(False if missing is None else missing, np.nan, np.array([before, after], np.float64))
+
+
+def _at(array: Any, lattice: Lattice) -> Array:
+    """The lattice's pixels of an array of any library, or of an image that is read by rows."""
+    if isinstance(array, np.ndarray):
+        return array[np.ix_(lattice.rows, lattice.cols)]
+    rows = [array[row : row + 1, ...] for row in lattice.rows.tolist()]
+    xp, cols = (
+        namespace(rows[0]),
+        lattice.cols if is_dask_array(array) else asarray_like(rows[0], lattice.cols),
+    )
+    return xp.concat([xp.take(row, cols, axis=1) for row in rows])
 
 
 def _on_host(array: Array) -> np.ndarray:

@@ -1,9 +1,19 @@
 """What `denoise_file` returns."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
 
 from clearcube.results.fitted import Fitted, size_in_words
+from clearcube.results.verdict import Verdict
+
+RECORDED = (
+    *("shape", "method", "rank", "converged", "findings", "findings_in_words", "rebuilt_bands"),
+    *("unchanged_bands", "replaced_count", "saturated_count", "clipped_count", "notes", "dropped"),
+    *("wavelengths", "wavelength_units", "noise"),
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -11,6 +21,8 @@ class Summary(Fitted):
     """What was found in a file and done to it."""
 
     shape: tuple[int, int, int]
+    verdict: Verdict
+    """Whether what was removed looks like noise."""
     replaced_count: int
     """Values judged faults and rebuilt from the rest."""
     saturated_count: int
@@ -30,6 +42,7 @@ class Summary(Fitted):
             return f"{count:,} {values} ({100 * count / math.prod(self.shape):.2g}%){remark}" if count else ""
 
         facts = {
+            **self.verdict.facts(),
             "size": size_in_words(self.shape),
             "note": "; ".join(self.notes),
             **super().facts(),
@@ -40,3 +53,16 @@ class Summary(Fitted):
             "not carried over": "; ".join(self.dropped),
         }
         return {name: fact for name, fact in facts.items() if fact}
+
+    def record(self) -> dict[str, Any]:
+        """All of this as plain values that JSON can hold, with None for what is not a number."""
+        verdict = {"looks_like_noise": self.verdict.looks_like_noise, **asdict(self.verdict)}
+        fields = {name: getattr(self, name) for name in RECORDED}
+        return {"verdict": _plain(verdict), **_plain(fields)}
+
+
+def _plain(fields: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: np.where(np.isfinite(value), value, None).tolist() if isinstance(value, np.ndarray) else value  # type: ignore[call-overload]
+        for name, value in fields.items()
+    }

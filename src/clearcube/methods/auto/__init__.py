@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from clearcube.engine.arrays import Array, namespace
-from clearcube.engine.contract import Method, Model, Request, Restored, Strip
+from clearcube.engine.contract import Finding, Method, Model, Request, Restored, Strip
 from clearcube.methods.auto.cube import CubeModel, learn_cube
 from clearcube.methods.auto.noise.picture import estimate_noise
 from clearcube.methods.auto.picture import learn_picture
@@ -38,7 +38,9 @@ def fit(sample: Strip, request: Request) -> tuple[Model, Restored | None]:
         return _fit(sample, request, whole=whole)
     model, restored = _fit(Strip(_turned(sample.values), _turned(sample.missing)), request, whole=True)
     words = {"rows": "columns", "columns": "rows"}
-    findings = tuple(" ".join(words.get(word, word) for word in phrase.split()) for phrase in model.findings)
+    findings = tuple(
+        Finding(" ".join(words.get(word, word) for word in found.kind.split())) for found in model.findings
+    )
     if restored is not None:
         restored = Restored(_turned(restored.values), _turned(restored.replaced), _turned(restored.saturated))
     return replace(model, findings=findings), restored

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host_float64, union_masks
-from clearcube.engine.contract import Request, Restored, Strip, Wanted
+from clearcube.engine.contract import Finding, Request, Restored, Strip, Wanted
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.methods.auto.fit import fit_cube
 from clearcube.methods.auto.images import coefficient_images, filtered
@@ -93,7 +93,7 @@ class CubeModel(AutoModel):
             ),
             columns=columns,
             sensor=self.sensor_with(statistics.peaks),
-            findings=tuple(dict.fromkeys([*self.findings, *map(str, columns.kinds(axis=0))])),
+            findings=(*self.findings, *(Finding(str(kind)) for kind in columns.kinds(axis=0))),
         )
 
     def restore(self, screened: Screened, state: Settled, *, refit: bool) -> Restored:
@@ -150,7 +150,7 @@ def learn_cube(screened: Screened, request: Request) -> tuple[CubeModel, Screene
         rank=request.rank or subspace.rank,
         iterations=run.iterations,
         converged=run.converged,
-        findings=(*common_findings(fit.screened, mixture), *findings),
+        findings=tuple(map(Finding, [*common_findings(fit.screened, mixture), *findings])),
         subspace=subspace,
         band_mixture=mixture,
         sensor=fit.screened.sensor,

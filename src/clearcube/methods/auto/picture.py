@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host_float64
-from clearcube.engine.contract import Request, Restored, Strip, Wanted
+from clearcube.engine.contract import Finding, Request, Restored, Strip, Wanted
 from clearcube.methods.auto.images import filtered
 from clearcube.methods.auto.model import AutoModel, Wishes, common_findings
 from clearcube.methods.auto.moments import Scatter
@@ -96,7 +96,7 @@ def learn_picture(screened: Screened, request: Request) -> tuple[PictureModel, A
         rank=request.rank or bands,
         iterations=1,
         converged=True,
-        findings=tuple(common_findings(screened, mixture)),
+        findings=tuple(map(Finding, common_findings(screened, mixture))),
         subspace=subspace,
         band_mixture=mixture,
         sensor=screened.sensor,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
-from clearcube.engine.contract import Method, Model, Request, Restored, Strip, Wanted
+from clearcube.engine.contract import Finding, Method, Model, Request, Restored, Strip, Wanted
 from clearcube.engine.converge import Run
 from clearcube.engine.threads import add, even_slices, parallel_map
 from clearcube.linalg.principal import SHORTEST_SIDE, analyse_cube, analyse_picture
@@ -129,7 +129,7 @@ def fit(sample: Strip, request: Request, *, learn_shapes: bool = True) -> tuple[
         rank=start.rank,
         iterations=run.iterations,
         converged=run.converged,
-        findings=(f"generalized Gaussian noise: {kinds}",),
+        findings=(Finding(f"generalized Gaussian noise: {kinds}"),),
         basis=factors.basis,
         centre=factors.centre,
         mixture=GeneralizedMixture(found.weights, found.shapes, sigmas),

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
-from clearcube.engine.contract import Method, Model, Request, Restored, Strip, Wanted
+from clearcube.engine.contract import Finding, Method, Model, Request, Restored, Strip, Wanted
 from clearcube.engine.converge import Run, converge
 from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.linalg.principal import QUIETEST, SHORTEST_SIDE, Principal, analyse_cube
@@ -68,7 +68,7 @@ class Mgmm(Model):
             rank=q.rank,
             iterations=run.iterations,
             converged=run.converged,
-            findings=(f"Gaussian noise spectra in shares of {shares}",),
+            findings=(Finding(f"Gaussian noise spectra in shares of {shares}"),),
             basis=q.basis,
             centre=q.centre,
             mixture=mixture,

@@ -1,0 +1,235 @@
+"""Whether what a run removed looks like the noise that it found, judged on a lattice of pixels."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clearcube.results.fitted import Fitted
+
+# The lattice holds this share of a scene's values, within these bounds.
+SAMPLED_SHARE, FEWEST_VALUES, MOST_VALUES, FEWEST_PIXELS = 1 / 64, 120_000, 1_500_000, 2500
+# Pixels are paired this far apart along both diagonals: beyond the reach of resampled or demosaiced noise,
+# and across stripes, which can follow one diagonal at most.
+LAG = 3
+# A band is doubted beyond these multiples of its noise.
+LIMITS = {"excess": 1.6, "structure": 0.65, "shift": 0.5}
+STANDARD_ERRORS = 4
+# Values are held within this many deviations, so that a few impulses do not speak for a band.
+WINSOR = 4
+# Below this, in standard units, a change is the arithmetic's rounding.
+PRECISION = 1e-5
+CELLS = 4
+
+
+class Sample(NamedTuple):
+    """Blocks of the lattice's rows, each (rows, cols, bands). Samples add: the lists join."""
+
+    removed: list[np.ndarray]
+    """NaN where a value was missing, passed through, replaced or saturated."""
+    kept: list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """The corners of small squares, evenly spread over a scene."""
+
+    shape: tuple[int, int, int]
+    rows: np.ndarray
+    cols: np.ndarray
+
+    @classmethod
+    def over(cls, shape: tuple[int, int, int]) -> "Lattice":
+        values = min(max(SAMPLED_SHARE * math.prod(shape), FEWEST_VALUES), MOST_VALUES)
+        pixels = max(values / shape[2], FEWEST_PIXELS)
+        width = min(shape[1], max(math.sqrt(pixels), pixels / shape[0]))
+        return cls(shape, _corners(shape[0], pixels / width), _corners(shape[1], width))
+
+    def sample(self, start: int, before: Any, after: Any, ignored: Iterable[Any]) -> Sample:
+        """The lattice's share of the rows from `start` on. `ignored` are masks, or None."""
+        rows = self.rows[(start <= self.rows) & (self.rows < start + after.shape[0])]
+        index = np.ix_(rows - start, self.cols)
+        return sample_of(before[index], after[index], [mask[index] for mask in ignored if mask is not None])
+
+
+def sample_of(before: np.ndarray, after: np.ndarray, ignored: Iterable[np.ndarray]) -> Sample:
+    """From the values and masks at the lattice's pixels."""
+    after = after.astype(np.promote_types(after.dtype, np.float32), copy=False)
+    with np.errstate(invalid="ignore", over="ignore"):
+        removed = before.astype(after.dtype) - after
+    for mask in ignored:
+        np.copyto(removed, np.nan, where=mask)
+    return Sample([removed], [after])
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """One way in which what was removed is unlike noise."""
+
+    kind: str
+    """"excess", "structure" or "shift"."""
+    bands: tuple[int, ...]
+    worst_band: int
+    size: float
+    """In the worst band, as a multiple of its noise."""
+    rows: tuple[int, int]
+    """The first and last row of the part of the scene where it is strongest."""
+    cols: tuple[int, int]
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """What was removed, measured against the noise. Arrays hold one value a band, NaN where none was seen."""
+
+    text: str
+    doubts: tuple[Doubt, ...]
+    snr_gain: float | None
+    """The estimated gain in signal-to-noise ratio in the median band, in dB; None where none can be given."""
+    removed: np.ndarray = field(repr=False)
+    """The root mean square of what was removed, as a multiple of the noise and stripes that were found."""
+    structure: np.ndarray = field(repr=False)
+    """The part of that which is scene, in the same multiples."""
+    shift: np.ndarray = field(repr=False)
+    """The change in the band's mean, in the same multiples."""
+
+    @property
+    def looks_like_noise(self) -> bool:
+        """Whether nothing is doubted."""
+        return not self.doubts
+
+    def __str__(self) -> str:
+        return self.text
+
+    def facts(self) -> dict[str, str]:
+        """The verdict in words."""
+        gain = {} if self.snr_gain is None else {"signal-to-noise gain": f"about {self.snr_gain:.0f} dB"}
+        return {"verdict": self.text, **gain}
+
+
+def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = False) -> Verdict:
+    """The verdict on a whole scene's sample. `rounded` says that the result was stored as integers."""
+    removed, kept = (np.concatenate(blocks) for blocks in sample)
+    offset = fitted.by_band(lambda plan: plan.units.offset)
+    scale = fitted.by_band(lambda plan: plan.units.scale)
+    rounding = np.hypot(
+        rounded / math.sqrt(12), PRECISION * scale + np.finfo(kept.dtype).eps * np.abs(offset)
+    )
+    expected = np.where(scale > 0, np.hypot(fitted.noise_and_stripes, rounding), np.nan)
+    with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
+        removed = (removed / expected.astype(kept.dtype)).astype(np.float32, copy=False)
+        kept = ((kept - offset.astype(kept.dtype)) / scale.astype(kept.dtype)).astype(np.float32, copy=False)
+        seen = np.isfinite(removed)
+        removed, kept = _winsorized(removed, seen), _winsorized(kept, seen)
+        count = seen.sum(axis=(0, 1))
+        size, shift = np.sqrt(_dot(removed, removed) / count), -removed.sum(axis=(0, 1)) / count
+        removed += seen * shift.astype(np.float32)
+        structure = np.sqrt(
+            np.fmax(_along_scene(removed, kept, seen), _between_pixels(removed, seen, lattice))
+        )
+        margin = STANDARD_ERRORS * size / np.sqrt(count)
+        assured = {"excess": size - margin, "structure": structure, "shift": np.abs(shift) - margin}
+        left = np.fmax(fitted.error, fitted.noise - size * expected)
+        gains = 20 * np.log10(fitted.noise / np.hypot(left, rounding))[(count > 0) & (fitted.noise > 0)]
+
+    sizes = {"excess": size, "structure": structure, "shift": np.abs(shift)}
+    doubts = tuple(
+        _doubt(kind, bands, sizes[kind], _strongest(removed[..., bands], lattice), fitted.bands_in_words)
+        for kind, limit in LIMITS.items()
+        if (bands := np.flatnonzero(assured[kind] > limit)).size
+    )
+    gain = float(np.median(gains)) if gains.size and not doubts else 0.0
+    if doubts:
+        text = " ".join(
+            ["What was removed does NOT look like noise alone.", *(doubt.text for doubt in doubts)]
+        )
+    elif fitted.noise.any() and count.any():
+        typical = np.median(size[count > 0])
+        text = f"What was removed looks like noise: {typical:.2f} times what was found, in the median band."
+    else:
+        text = "No noise was removed."
+    return Verdict(text, doubts, gain if gain >= 0.5 else None, size, structure, shift)
+
+
+def _corners(length: int, count: float) -> np.ndarray:
+    """About `count` indices below `length`, in pairs that lie `LAG` apart."""
+    if count >= length or length <= LAG:
+        return np.arange(length)
+    firsts = np.linspace(0, length - 1 - LAG, math.ceil(count / 2)).round().astype(np.intp)
+    return np.union1d(firsts, firsts + LAG)
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("ijb,ijb->b", first, second).astype(np.float64)
+
+
+def _winsorized(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """`values`, 0 where unseen, held within `WINSOR` times each band's robust deviation or its unit."""
+    bands = values.shape[2]
+    step = max(1, seen.size // bands // 256) | 1
+    thinned = np.sort(np.abs(np.where(seen, values, np.nan).reshape(-1, bands)[::step]), axis=0)
+    typical = thinned[(~np.isnan(thinned)).sum(axis=0) * 2 // 3, np.arange(bands)]
+    limit = WINSOR * np.clip(np.nan_to_num(typical), 1, 1e12)
+    return np.where(seen, np.clip(values, -limit, limit), 0)
+
+
+def _along_scene(removed: np.ndarray, kept: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The power of the centred `removed` that surely follows the band that stayed: a change of contrast."""
+    count = seen.sum(axis=(0, 1))
+    variation = _dot(kept, kept) - kept.sum(axis=(0, 1)) ** 2 / count
+    explained = np.abs(_dot(removed, kept)) / np.sqrt(variation * count)
+    return np.maximum(explained - STANDARD_ERRORS * np.sqrt(_dot(removed, removed)) / count, 0) ** 2
+
+
+def _between_pixels(removed: np.ndarray, seen: np.ndarray, lattice: Lattice) -> np.ndarray:
+    """The power of the centred `removed` that pixels surely share along both diagonals."""
+
+    def pairs(indices: np.ndarray, length: int) -> tuple[np.ndarray, ...]:
+        return np.intersect1d(indices + LAG * (length > LAG), indices, return_indices=True)[1:]
+
+    (top, bottom), (left, right) = (
+        pairs(lattice.rows, lattice.shape[0]),
+        pairs(lattice.cols, lattice.shape[1]),
+    )
+    if max(lattice.shape[:2]) <= LAG:
+        return np.zeros(removed.shape[2])
+    power = _dot(removed, removed) / seen.sum(axis=(0, 1))
+    shared = []
+    for upper, lower in ((left, right), (right, left)):
+        first, second = np.ix_(top, upper), np.ix_(bottom, lower)
+        count = (seen[first] & seen[second]).sum(axis=(0, 1))
+        shared.append(
+            _dot(removed[first], removed[second]) / count - STANDARD_ERRORS / 2 * power / np.sqrt(count)
+        )
+    return np.maximum(np.minimum(*shared), 0)
+
+
+def _strongest(removed: np.ndarray, lattice: Lattice) -> list[tuple[int, int]]:
+    """The first and last row and column of the cell from which most was removed."""
+    down, across = (
+        at * CELLS // length for at, length in zip((lattice.rows, lattice.cols), lattice.shape, strict=False)
+    )
+    cells = (down[:, None] * CELLS + across).ravel()
+    power = np.bincount(cells, np.einsum("ijb,ijb->ij", removed, removed).ravel()) / np.bincount(cells).clip(
+        1
+    )
+    return [
+        (-(-cell * length // CELLS), -(-(cell + 1) * length // CELLS) - 1)
+        for cell, length in zip(divmod(int(power.argmax()), CELLS), lattice.shape, strict=False)
+    ]
+
+
+def _doubt(
+    kind: str, bands: np.ndarray, sizes: np.ndarray, place: list[tuple[int, int]], name: Callable[[Any], str]
+) -> Doubt:
+    worst, (rows, cols) = int(bands[sizes[bands].argmax()]), place
+    times = f"up to {sizes[worst]:,.{1 if sizes[worst] < 10 else 0}f} times the noise"
+    what = {
+        "excess": f"It is too large {name(bands)}, {times}",
+        "structure": f"It holds scene structure {name(bands)}, {times}",
+        "shift": f"It shifts the level {name(bands)}, by {times}",
+    }[kind]
+    text = f"{what}, most of all in rows {rows[0]} to {rows[1]}, columns {cols[0]} to {cols[1]}."
+    return Doubt(kind, tuple(bands.tolist()), worst, float(sizes[worst]), rows, cols, text)

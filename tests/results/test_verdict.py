@@ -1,0 +1,140 @@
+import json
+from dataclasses import replace
+
+import array_api_strict
+import dask.array
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from landscape import SIGMA, landscape, rms, with_noise
+from planted_scene import save_envi
+from scipy import ndimage
+
+from clearcube import denoise
+from clearcube.cli import main
+from clearcube.engine.contract import Finding
+from clearcube.engine.threads import add
+from clearcube.results.verdict import Lattice
+
+CLEAN = landscape(96, 80, 30)
+NOISY = with_noise(CLEAN)
+NOISE = NOISY - CLEAN
+BANDS = np.arange(30)
+SPOILT = (BANDS >= 10) & (BANDS < 14)
+
+
+@pytest.fixture(scope="module")
+def good():
+    return denoise(NOISY)
+
+
+def removing(result, removed):
+    return replace(result, cube=CLEAN, scene=replace(result.scene, values=CLEAN + removed)).verdict
+
+
+def finding(result, *findings, **labels):
+    plan = replace(result.plan, model=replace(result.model, findings=findings))
+    return replace(result, plans=(plan,), **labels)
+
+
+def test_a_good_run_passes_and_its_gain_is_not_overstated(good):
+    assert good.verdict.looks_like_noise
+    assert "looks like noise" in good.facts()["verdict"]
+    true_gain = 20 * np.log10(SIGMA / rms(good.cube - CLEAN))
+    assert true_gain / 2 < good.verdict.snr_gain < true_gain + 1.5
+
+
+@pytest.mark.parametrize("method", ["auto", "mgmm", "ggmm", "mog"])
+def test_too_low_a_rank_is_doubted_with_any_method(method):
+    noisy = with_noise(CLEAN[:40, :40], SIGMA / 4)
+    assert denoise(noisy, method=method, rank=4, max_iter=8).verdict.looks_like_noise
+    verdict = denoise(noisy, method=method, rank=1, max_iter=8).verdict
+    assert "structure" in [doubt.kind for doubt in verdict.doubts]
+    assert verdict.snr_gain is None
+
+
+def test_each_doubt_names_its_bands_and_size(good):
+    contrast = (CLEAN - CLEAN.mean(axis=(0, 1))) / CLEAN.std(axis=(0, 1))
+    planted = {"excess": (2 * NOISE, 3), "structure": (SIGMA * contrast, 1), "shift": (SIGMA * 0.8, 0.8)}
+    for kind, (extra, size) in planted.items():
+        (doubt,) = removing(good, NOISE + SPOILT * extra).doubts
+        assert (doubt.kind, doubt.bands) == (kind, (10, 11, 12, 13))
+        assert doubt.size == pytest.approx(size, rel=0.2)
+        assert "in bands 10 to 13" in doubt.text
+
+
+def test_a_doubt_names_its_place(good):
+    removed = NOISE.copy()
+    removed[48:72, :20, SPOILT] += 6 * SIGMA
+    assert {(doubt.rows, doubt.cols) for doubt in removing(good, removed).doubts} == {((48, 71), (0, 19))}
+
+
+def test_noise_of_other_kinds_is_not_doubted(good):
+    resampled = ndimage.uniform_filter(NOISE, (3, 3, 1)) * 3
+    uneven = NOISE * np.where(np.arange(80) < 20, 1.9, 0.3)[:, None]
+    shared = NOISE[..., :1] * np.ones(30)
+    for removed in (resampled, uneven, shared, 0.3 * NOISE, 0 * NOISE):
+        assert removing(good, removed).looks_like_noise
+
+
+def test_stripes_are_allowed_for_once_they_are_found(good):
+    stripes = SPOILT * np.random.default_rng(2).normal(0, 3 * SIGMA, (80, 1))
+    stripes -= stripes.mean(axis=0)
+    assert [doubt.kind for doubt in removing(good, NOISE + stripes).doubts] == ["excess"]
+    found = Finding("stripes", (10, 11, 12, 13), 3 * SIGMA / good.plan.units.scale[SPOILT])
+    assert removing(finding(good, found), NOISE + stripes).looks_like_noise
+
+
+def test_findings_give_sizes_and_wavelengths(good):
+    scale = good.plan.units.scale
+    found = (
+        Finding("stripes", (27, 28, 29), 20 / scale[27:]),
+        Finding("dead lines", (0,)),
+        Finding("impulses", (1, 3, 5, 7)),
+        Finding("heavy tails"),
+    )
+    assert finding(good, *found).findings == ("stripes", "dead lines", "impulses", "heavy tails")
+    assert finding(good, *found).facts()["found"] == (
+        "stripes of 20 in bands 27 to 29; dead lines in band 0; "
+        "impulses in 4 of the bands 1 to 7; heavy tails"
+    )
+    labels = {"wavelengths": 2500 - 50.0 * BANDS, "wavelength_units": "Nanometers", "value_units": "DN"}
+    assert finding(good, *found, **labels).findings_in_words[:3] == (
+        "stripes of 20 DN from 1050 to 1150 nm",
+        "dead lines at 2500 nm",
+        "impulses in 4 bands from 2150 to 2450 nm",
+    )
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(1, 400), st.integers(1, 400), st.floats(0, 1))
+def test_samples_add_over_strips(rows, cols, share):
+    lattice, cut = Lattice.over((rows, cols, 500)), int(share * rows)
+    cube = np.arange(rows * cols, dtype=float).reshape(rows, cols, 1)
+    parts = [
+        lattice.sample(start, 3 * part, part, []) for start, part in ((0, cube[:cut]), (cut, cube[cut:]))
+    ]
+    expected = [[[2 * (row * cols + col)] for col in lattice.cols] for row in lattice.rows]
+    np.testing.assert_array_equal(np.concatenate(add(*parts).removed), expected)
+
+
+def test_every_kind_of_array_gets_the_same_verdict(good):
+    device = array_api_strict.Device("device1")
+    for cube in (dask.array.from_array(NOISY), array_api_strict.asarray(NOISY, device=device)):
+        np.testing.assert_allclose(denoise(cube).verdict.removed, good.verdict.removed, atol=0.02)
+
+
+def test_the_command_gives_the_verdict_in_words_and_as_json(tmp_path):
+    stored = (1000 * NOISY).astype(np.int16)
+    stored[:10] = stored[..., 0] = -999
+    lines = ("data ignore value = -999", "wavelength units = nm", f"wavelength = {set(range(400, 430))}")
+    words = ["denoise", str(save_envi(tmp_path / "in.hdr", stored, *lines)), "-o", str(tmp_path / "out.hdr")]
+    record = json.loads(CliRunner().invoke(main, [*words, "--json"]).stdout)
+    assert record["verdict"]["looks_like_noise"]
+    assert record["verdict"]["removed"][0] is None
+    assert record["verdict"]["removed"][1:] == pytest.approx([1] * 29, abs=0.2)
+    printed = CliRunner().invoke(main, [*words, "--force", "--rank", "1"]).stdout
+    assert "does NOT look like noise" in printed
+    assert " band 0\n" in printed
