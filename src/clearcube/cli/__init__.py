@@ -5,12 +5,12 @@ from typing import Any
 import click
 
 from clearcube import __version__
-from clearcube.cli.compare import compare
+from clearcube.cli.compare import compare_command
 from clearcube.cli.denoise import denoise
 from clearcube.cli.info import info
-from clearcube.cli.metrics import metrics
-from clearcube.cli.reproduce import reproduce
-from clearcube.cli.simulate import simulate
+from clearcube.cli.metrics import metrics_command
+from clearcube.cli.reproduce import reproduce_command
+from clearcube.cli.simulate import simulate_command
 
 
 class OneLineErrors(click.Group):
@@ -31,7 +31,7 @@ def main() -> None:
 
 main.add_command(denoise)
 main.add_command(info)
-main.add_command(compare)
-main.add_command(metrics)
-main.add_command(reproduce)
-main.add_command(simulate)
+main.add_command(compare_command)
+main.add_command(metrics_command)
+main.add_command(reproduce_command)
+main.add_command(simulate_command)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from clearcube.compare import Row
 
 
-@click.command()
+@click.command("compare")
 @click.argument("scene", type=click.Path(path_type=Path))
 @click.option(
     "--methods",
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 @options.band_axis
 @options.force
 @clean_stop()
-def compare(
+def compare_command(
     scene: Path,
     methods: str,
     cases: str | None,

@@ -9,7 +9,7 @@ import click
 from clearcube.cli import options
 
 
-@click.command()
+@click.command("metrics")
 @click.argument("reference", type=click.Path(path_type=Path))
 @click.argument("estimate", type=click.Path(path_type=Path))
 @click.option("--peak", type=float, help="Full scale, for PSNR, SSIM and FSIM.  [default: the reference's]")
@@ -17,7 +17,7 @@ from clearcube.cli import options
 @options.variable
 @click.option("--estimate-variable", metavar="NAME", help="Which array to read from ESTIMATE, if it differs.")
 @options.band_axis
-def metrics(
+def metrics_command(
     reference: Path,
     estimate: Path,
     peak: float | None,

@@ -11,7 +11,7 @@ from clearcube.cli.console import clean_stop
 from clearcube.cli.simulate import seed_option
 
 
-@click.command()
+@click.command("reproduce")
 @click.argument("scenes", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--skip", metavar="A,B", help="Methods to leave out, such as bm4d without its extra.")
 @click.option(
@@ -25,7 +25,7 @@ from clearcube.cli.simulate import seed_option
 @options.band_axis
 @options.force
 @clean_stop()
-def reproduce(
+def reproduce_command(
     scenes: tuple[Path, ...],
     skip: str | None,
     output: Path | None,

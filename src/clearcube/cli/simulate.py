@@ -19,7 +19,7 @@ seed_option = click.option(
 )
 
 
-@click.command()
+@click.command("simulate")
 @click.argument("clean", type=click.Path(path_type=Path))
 @click.option(
     "-o", "--output", required=True, type=click.Path(path_type=Path), help="The noisy file to write."
@@ -33,7 +33,7 @@ seed_option = click.option(
 @options.band_axis
 @options.force
 @clean_stop()
-def simulate(
+def simulate_command(
     clean: Path,
     output: Path,
     case: str,

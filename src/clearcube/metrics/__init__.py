@@ -8,9 +8,9 @@ units do not matter.
 """
 
 from clearcube.engine.arrays import Array
-from clearcube.metrics.errors import errors
 from clearcube.metrics.features import feature_similarity
 from clearcube.metrics.pair import Pair
+from clearcube.metrics.pointwise import pointwise_metrics
 from clearcube.metrics.structure import structural_similarity
 
 __all__ = ["DECIMALS", "ergas", "fsim", "mpsnr", "mssim", "rse", "sam", "scores"]
@@ -24,7 +24,7 @@ def scores(
 ) -> dict[str, float]:
     """Every metric, by name."""
     pair = Pair(reference, estimate, mask, peak)
-    found = errors(pair) | {"mssim": structural_similarity(pair), "fsim": feature_similarity(pair)}
+    found = pointwise_metrics(pair) | {"mssim": structural_similarity(pair), "fsim": feature_similarity(pair)}
     return {name: found[name] for name in DECIMALS}
 
 
@@ -32,7 +32,7 @@ def mpsnr(
     reference: Array, estimate: Array, *, mask: Array | None = None, peak: float | None = None
 ) -> float:
     """Mean over bands of the peak signal-to-noise ratio, in dB; infinite if a band is exact."""
-    return errors(Pair(reference, estimate, mask, peak))["mpsnr"]
+    return pointwise_metrics(Pair(reference, estimate, mask, peak))["mpsnr"]
 
 
 def mssim(
@@ -49,14 +49,14 @@ def fsim(reference: Array, estimate: Array, *, mask: Array | None = None, peak: 
 
 def sam(reference: Array, estimate: Array, *, mask: Array | None = None) -> float:
     """Mean over pixels of the angle between the two spectra, in degrees."""
-    return errors(Pair(reference, estimate, mask))["sam"]
+    return pointwise_metrics(Pair(reference, estimate, mask))["sam"]
 
 
 def ergas(reference: Array, estimate: Array, *, mask: Array | None = None) -> float:
     """100 × the root of the mean over bands of (RMS error / the reference's band mean)²."""
-    return errors(Pair(reference, estimate, mask))["ergas"]
+    return pointwise_metrics(Pair(reference, estimate, mask))["ergas"]
 
 
 def rse(reference: Array, estimate: Array, *, mask: Array | None = None) -> float:
     """The norm of the error over the norm of the reference."""
-    return errors(Pair(reference, estimate, mask))["rse"]
+    return pointwise_metrics(Pair(reference, estimate, mask))["rse"]

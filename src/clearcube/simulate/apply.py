@@ -10,7 +10,7 @@ from clearcube.engine.arrays import Array
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.inputs.source import Source
 from clearcube.simulate.cases import by_name
-from clearcube.simulate.models import Noise, Scene
+from clearcube.simulate.models import CubeTraits, Noise
 
 
 def add_noise(cube: Array, noise: Noise | str, *, seed: int = 0, mask: Array | None = None) -> Array:
@@ -36,7 +36,7 @@ def noisy_strips(source: Source, noise: Noise | str, seed: int) -> Iterator[tupl
     low, high = source.ranges.limits
     span = high - low
     fill = (source.ranges.low < low) | (source.ranges.high > high)
-    scene = Scene(*source.shape[1:], low / span, cache(partial(_band_means, source, span, fill)))
+    scene = CubeTraits(*source.shape[1:], low / span, cache(partial(_band_means, source, span, fill)))
     damage = model.draw(scene, np.random.default_rng([seed, 0]))
 
     def make(strip: np.ndarray, out: np.ndarray, start: int, block: slice) -> None:

@@ -23,7 +23,7 @@ Interval: TypeAlias = float | tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Scene:
+class CubeTraits:
     """What a model may know of the clean cube, in units of its full scale."""
 
     cols: int
@@ -37,7 +37,7 @@ class Noise(ABC):
     """A noise model. `first + second` applies one and then the other."""
 
     @abstractmethod
-    def draw(self, scene: Scene, rng: Generator) -> Damage:
+    def draw(self, scene: CubeTraits, rng: Generator) -> Damage:
         """Draw this model's faults for one cube."""
 
     def __add__(self, other: "Noise") -> "Noise":
@@ -50,7 +50,7 @@ class Chain(Noise):
 
     parts: tuple[Noise, ...]
 
-    def draw(self, scene: Scene, rng: Generator) -> Damage:
+    def draw(self, scene: CubeTraits, rng: Generator) -> Damage:
         steps = [part.draw(scene, rng) for part in self.parts]
 
         def damage(noisy: np.ndarray, clean: np.ndarray, rng: Generator) -> None:
@@ -67,7 +67,7 @@ class Mixture(Noise):
     parts: tuple[Noise, ...]
     shares: tuple[float, ...]
 
-    def draw(self, scene: Scene, rng: Generator) -> Damage:
+    def draw(self, scene: CubeTraits, rng: Generator) -> Damage:
         if len(self.shares) != len(self.parts) or min(self.shares) < 0 or abs(sum(self.shares) - 1) > 1e-6:
             raise ValueError(f"shares must be one for each part and add up to 1, got {self.shares}")
         steps = [part.draw(scene, rng) for part in self.parts]
@@ -89,7 +89,7 @@ class Gaussian(Noise):
 
     sigma: Interval = 0.05
 
-    def draw(self, scene: Scene, rng: Generator) -> Damage:
+    def draw(self, scene: CubeTraits, rng: Generator) -> Damage:
         return _additive(_each_band("sigma", self.sigma, scene, rng), _white)
 
 
@@ -99,7 +99,7 @@ class Uniform(Noise):
 
     half_width: Interval = 0.05
 
-    def draw(self, scene: Scene, rng: Generator) -> Damage:
+    def draw(self, scene: CubeTraits, rng: Generator) -> Damage:
         level = _each_band("half_width", self.half_width, scene, rng)
         return _additive(level, lambda clean, rng: 2 * rng.random(clean.shape, np.float32) - 1)
 
@@ -110,10 +110,10 @@ class BandGaussian(Noise):
 
     snr_db: Interval = (10, 20)
 
-    def draw(self, scene: Scene, rng: Generator) -> Damage:
+    def draw(self, scene: CubeTraits, rng: Generator) -> Damage:
         return _additive(self._level(scene, rng), _white)
 
-    def _level(self, scene: Scene, rng: Generator) -> np.ndarray:
+    def _level(self, scene: CubeTraits, rng: Generator) -> np.ndarray:
         snr_db = _each_band("snr_db", self.snr_db, scene, rng, lowest=-np.inf)
         return np.sqrt(scene.band_means()[1]) * 10 ** (-snr_db / 20)
 
@@ -124,7 +124,7 @@ class Photon(BandGaussian):
 
     dark: float = 0.1
 
-    def draw(self, scene: Scene, rng: Generator) -> Damage:
+    def draw(self, scene: CubeTraits, rng: Generator) -> Damage:
         dark = _each_band("dark", self.dark, scene, rng, highest=1).astype(np.float32)
         mean = scene.band_means()[0]
         slope = ((1 - dark) / np.where(mean > 0, mean, 1)).astype(np.float32)
@@ -140,7 +140,7 @@ class Correlated(BandGaussian):
 
     kernel: tuple[float, ...] = (1, 2, 1)
 
-    def draw(self, scene: Scene, rng: Generator) -> Damage:
+    def draw(self, scene: CubeTraits, rng: Generator) -> Damage:
         if not np.any(self.kernel):
             raise ValueError(f"kernel needs a weight that is not zero, got {self.kernel}")
         taps = np.array(self.kernel) / np.linalg.norm(self.kernel)
@@ -160,7 +160,7 @@ class Stripes(Noise):
     amplitude: Interval = 0.25
     bands: float = 0.5
 
-    def draw(self, scene: Scene, rng: Generator) -> Damage:
+    def draw(self, scene: CubeTraits, rng: Generator) -> Damage:
         hit = _some_columns(self.count, self.bands, scene, rng)
         offsets = hit * _each_band("amplitude", self.amplitude, scene, rng) * rng.uniform(-1, 1, hit.shape)
         return _additive(offsets, lambda clean, rng: np.ones((), np.float32))
@@ -173,7 +173,7 @@ class DeadLines(Noise):
     count: Interval = (5, 15)
     bands: float = 0.5
 
-    def draw(self, scene: Scene, rng: Generator) -> Damage:
+    def draw(self, scene: CubeTraits, rng: Generator) -> Damage:
         hit = _some_columns(self.count, self.bands, scene, rng)
         return lambda noisy, clean, rng: np.copyto(noisy, 0, where=hit)
 
@@ -189,7 +189,7 @@ class Impulses(Noise):
     bands: float = 0.5
     any_value: bool = False
 
-    def draw(self, scene: Scene, rng: Generator) -> Damage:
+    def draw(self, scene: CubeTraits, rng: Generator) -> Damage:
         share = _each_band("share", self.share, scene, rng, highest=1) * _some_bands(self.bands, scene, rng)
 
         def damage(noisy: np.ndarray, clean: np.ndarray, rng: Generator) -> None:
@@ -218,7 +218,12 @@ def _additive(level: np.ndarray, unit_noise: Callable[[np.ndarray, Generator], n
 
 
 def _each_band(
-    name: str, interval: Interval, scene: Scene, rng: Generator, lowest: float = 0, highest: float = np.inf
+    name: str,
+    interval: Interval,
+    scene: CubeTraits,
+    rng: Generator,
+    lowest: float = 0,
+    highest: float = np.inf,
 ) -> np.ndarray:
     low, high = np.broadcast_to(interval, 2)
     if not (lowest <= low <= high <= highest and np.isfinite([low, high]).all()):
@@ -228,14 +233,14 @@ def _each_band(
     return rng.uniform(low, high, scene.bands)
 
 
-def _some_bands(share: float, scene: Scene, rng: Generator) -> np.ndarray:
+def _some_bands(share: float, scene: CubeTraits, rng: Generator) -> np.ndarray:
     """True for that share of the bands, and for one at least."""
     if not 0 < share <= 1:
         raise ValueError(f"bands must be a share above 0 and up to 1, got {share}")
     return rng.permutation(scene.bands) < max(1, int(share * scene.bands + 1e-9))
 
 
-def _some_columns(count: Interval, bands: float, scene: Scene, rng: Generator) -> np.ndarray:
+def _some_columns(count: Interval, bands: float, scene: CubeTraits, rng: Generator) -> np.ndarray:
     """(cols, bands): true for `count` columns in each of some bands."""
     counts = np.ceil(_each_band("count", count, scene, rng).round() * min(1, scene.cols / FULL_WIDTH))
     order = rng.random((scene.cols, scene.bands)).argsort(axis=0)

@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from clearcube.methods.ggmm import generalized
-from clearcube.methods.ggmm.generalized import Mixture
+from clearcube.methods.ggmm.generalized import NoiseMixture
 
 seeded = settings(derandomize=True, deadline=None, max_examples=30)
 shapes, sigmas = st.floats(0.5, 10), st.floats(0.3, 5)
 
 
 def single(sigma, shape):
-    return Mixture(np.ones(1), np.array([sigma]), np.array([shape]))
+    return NoiseMixture(np.ones(1), np.array([sigma]), np.array([shape]))
 
 
 def scipys(sigma, shape):
@@ -52,7 +52,7 @@ def test_the_shapes_derivatives_match_finite_differences(sigma, shape):
 @seeded
 @given(narrow=shapes, wide=shapes)
 def test_the_slope_is_the_derivative_of_the_loss(narrow, wide):
-    mixture = Mixture(np.array([0.8, 0.2]), np.array([1.0, 4.0]), np.array([narrow, wide]), blur=0.04)
+    mixture = NoiseMixture(np.array([0.8, 0.2]), np.array([1.0, 4.0]), np.array([narrow, wide]), blur=0.04)
     points, step = np.linspace(-30, 30, 241), 1e-6
     expected = (mixture.misfit(points + step).loss - mixture.misfit(points - step).loss) / (2 * step)
     np.testing.assert_allclose(mixture.misfit(points).slope, expected, rtol=1e-4, atol=1e-6)

@@ -4,7 +4,7 @@ from scipy import optimize
 
 from clearcube.linalg.conjugate import conjugate_gradient
 from clearcube.methods.ggmm.almf import almf
-from clearcube.methods.ggmm.generalized import Mixture
+from clearcube.methods.ggmm.generalized import NoiseMixture
 from clearcube.methods.ggmm.reweighted import Matrix, reweighted
 
 RIDGE = np.array([0.3, 0.5])
@@ -14,7 +14,7 @@ def problem(shape):
     rng = np.random.default_rng(0)
     left, right = 2 * rng.standard_normal((30, 2)), 2 * rng.standard_normal((20, 2))
     matrix = Matrix(left @ right.T + rng.uniform(-1.5, 1.5, (30, 20)), 1.0 * (rng.random((30, 20)) > 0.1))
-    mixture = Mixture(np.ones(1), np.array([1.5]), np.array([shape]), blur=0.1)
+    mixture = NoiseMixture(np.ones(1), np.array([1.5]), np.array([shape]), blur=0.1)
 
     def objective(left, right):
         losses = mixture.misfit(matrix.values - left @ right.T).loss * matrix.present

@@ -13,7 +13,7 @@ import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.engine.threads import blocks, parallel_map
-from clearcube.methods.ggmm.generalized import Mixture
+from clearcube.methods.ggmm.generalized import NoiseMixture
 from clearcube.methods.ggmm.reweighted import Matrix
 
 STEPS = 20
@@ -53,7 +53,7 @@ class Adam:
 
 
 def almf(
-    matrix: Matrix, left: Array, right: Array, ridge: np.ndarray, mixture: Mixture
+    matrix: Matrix, left: Array, right: Array, ridge: np.ndarray, mixture: NoiseMixture
 ) -> tuple[Array, Array]:
     """Algorithm 1 of the paper: `STEPS` steps for U and V together."""
     xp = namespace(left)

@@ -11,10 +11,10 @@ from clearcube.engine.converge import Run, converge
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.linalg.principal import Principal
 from clearcube.linalg.weighted import solve_weighted
-from clearcube.methods.ggmm.generalized import Mixture, fit_mixture, histogram, initial_mixture, occupied
+from clearcube.methods.ggmm.generalized import NoiseMixture, fit_mixture, histogram, initial_mixture, occupied
 from clearcube.methods.ggmm.reweighted import Matrix, improve_rows
 
-Solver: TypeAlias = Callable[[Matrix, Array, Array, np.ndarray, Mixture], tuple[Array, Array]]
+Solver: TypeAlias = Callable[[Matrix, Array, Array, np.ndarray, NoiseMixture], tuple[Array, Array]]
 
 # The root mean square change of U Vᵀ, in noise levels, at which an iteration has settled.
 TOLERANCE = 0.01
@@ -37,14 +37,14 @@ class Equations(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Factors:
+class Factorisation:
     """(values − centre) / levels ≈ U rightᵀ, for any rows; U itself is kept apart."""
 
     centre: np.ndarray
     levels: np.ndarray
     right: np.ndarray
     ridge: np.ndarray
-    mixture: Mixture
+    mixture: NoiseMixture
     """Of the residual."""
     inflation: float
     """The ratio of the noise to the residual, which is smaller by what the factors fit."""
@@ -107,7 +107,7 @@ class Factors:
             to_host_float64(weights.T @ products), to_host_float64(weighted_values.T @ left), rows
         )
 
-    def refitted(self, equations: Equations) -> "Factors":
+    def refitted(self, equations: Equations) -> "Factorisation":
         """With V and the centre from the summed equations of a whole scene."""
         columns, rank = self.right.shape
         ridge = self.ridge * equations.rows / self.rows
@@ -126,12 +126,12 @@ def factorise(
     learn_shapes: bool,
     max_iter: int,
     progress: Progress | None = None,
-) -> Run[tuple[Array, Factors]]:
+) -> Run[tuple[Array, Factorisation]]:
     """Fit U and the rest to a matrix of any namespace."""
     xp = namespace(values)
     first, cuts = _first_factors(start, components, learn_shapes), blocks(values)
 
-    def step(state: tuple[Array, Factors]) -> tuple[tuple[Array, Factors], float]:
+    def step(state: tuple[Array, Factorisation]) -> tuple[tuple[Array, Factorisation], float]:
         old_left, factors = state
         matrix, old_right = factors.whiten(values, missing), asarray_like(values, factors.right)
 
@@ -164,7 +164,7 @@ def factorise(
     return converge(step, (left, first), tolerance=TOLERANCE, max_iter=max_iter, progress=progress)
 
 
-def _first_factors(start: Principal, components: int, learn_shapes: bool) -> Factors:
+def _first_factors(start: Principal, components: int, learn_shapes: bool) -> Factorisation:
     """Balanced factors, and the ridge that shrinks each singular value by Gavish and Donoho's rule."""
     seen, columns = start.residual.shape
     squares = start.eigenvalues[: start.rank] * seen
@@ -181,4 +181,4 @@ def _first_factors(start: Principal, components: int, learn_shapes: bool) -> Fac
     freedom = float(np.interp(fitted_share, SHAPES_NARROW_BETWEEN, (1, 0))) if learn_shapes else 0.0
     lowest, highest = (2 * (shape / 2) ** freedom for shape in SHAPES)
     mixture = initial_mixture(components, max(1 - inflation**-2, LEAST_BLUR), (lowest, highest))
-    return Factors(start.centre, start.noise, right, ridge, mixture, inflation, start.rows)
+    return Factorisation(start.centre, start.noise, right, ridge, mixture, inflation, start.rows)

@@ -42,7 +42,7 @@ class Misfit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Mixture:
+class NoiseMixture:
     """π, σ and λ of each component."""
 
     weights: np.ndarray
@@ -71,7 +71,7 @@ class Mixture:
         """π p(e), with the components on a new last axis."""
         return np.exp(self.log_peaks - self.powers(sizes))
 
-    def only(self, kept: np.ndarray) -> "Mixture":
+    def only(self, kept: np.ndarray) -> "NoiseMixture":
         """The components `kept`, with their weights brought back to a sum of one."""
         weights = self.weights[kept] / self.weights[kept].sum()
         return replace(self, weights=weights, sigmas=self.sigmas[kept], shapes=self.shapes[kept])
@@ -110,11 +110,11 @@ def histogram(residual: Array, present: Array | None) -> np.ndarray:
     return np.bincount(bins.ravel(), None if present is None else to_host(present).ravel(), minlength=BINS)
 
 
-def initial_mixture(components: int, blur: float, shape_range: tuple[float, float]) -> Mixture:
+def initial_mixture(components: int, blur: float, shape_range: tuple[float, float]) -> NoiseMixture:
     """Gaussians from half the noise level to eight times it, the wider ones rarer."""
     sigmas = np.geomspace(0.5, 8, components) if components > 1 else np.ones(1)
     weights = np.minimum(1, sigmas**-2)
-    return Mixture(weights / weights.sum(), sigmas, np.full(components, 2.0), blur, shape_range)
+    return NoiseMixture(weights / weights.sum(), sigmas, np.full(components, 2.0), blur, shape_range)
 
 
 def occupied(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -123,18 +123,18 @@ def occupied(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return SMALLEST_BINNED * np.exp(filled / BINS_PER_E_FOLD), counts[filled] / counts.sum()
 
 
-def fit_mixture(mixture: Mixture, sizes: np.ndarray, shares: np.ndarray) -> Mixture:
+def fit_mixture(mixture: NoiseMixture, sizes: np.ndarray, shares: np.ndarray) -> NoiseMixture:
     """Run EM from `mixture` on a histogram, and drop components while the penalised likelihood rises.
 
     The update of the weights drains a needless component too, but only by δ·D a step.
     """
 
-    def step(state: tuple[Mixture, float]) -> tuple[tuple[Mixture, float], float]:
+    def step(state: tuple[NoiseMixture, float]) -> tuple[tuple[NoiseMixture, float], float]:
         updated = em_step(state[0], sizes, shares)
         score = penalised_likelihood(updated, sizes, shares)
         return (updated, score), abs(score - state[1])
 
-    def settled(start: Mixture) -> tuple[Mixture, float]:
+    def settled(start: NoiseMixture) -> tuple[NoiseMixture, float]:
         return converge(step, (start, -np.inf), tolerance=2e-6, max_iter=40).state
 
     best, score = settled(mixture)
@@ -147,13 +147,13 @@ def fit_mixture(mixture: Mixture, sizes: np.ndarray, shares: np.ndarray) -> Mixt
     return best
 
 
-def penalised_likelihood(mixture: Mixture, sizes: np.ndarray, shares: np.ndarray) -> float:
+def penalised_likelihood(mixture: NoiseMixture, sizes: np.ndarray, shares: np.ndarray) -> float:
     """The objective for each value, where a share `shares` of the residuals has each of `sizes`."""
     likelihood = shares @ np.log(mixture.densities(sizes).sum(axis=1) + _background(sizes))
     return float(likelihood - PENALTY * np.log1p(mixture.weights / EPSILON).sum())
 
 
-def em_step(mixture: Mixture, sizes: np.ndarray, shares: np.ndarray) -> Mixture:
+def em_step(mixture: NoiseMixture, sizes: np.ndarray, shares: np.ndarray) -> NoiseMixture:
     """The E-step, then π, σ and λ in turn."""
     densities = mixture.densities(sizes)
     claims = densities * (shares / (densities.sum(axis=1) + _background(sizes)))[:, None]
@@ -168,13 +168,13 @@ def em_step(mixture: Mixture, sizes: np.ndarray, shares: np.ndarray) -> Mixture:
     return mixture if mixture.shape_range == (2, 2) else _newton_step(mixture, sizes, claims)
 
 
-def shape_objective(mixture: Mixture, sizes: np.ndarray, claims: np.ndarray) -> np.ndarray:
+def shape_objective(mixture: NoiseMixture, sizes: np.ndarray, claims: np.ndarray) -> np.ndarray:
     """Each component's mean of ln π p(e). Each column of `claims` sums to one over `sizes`."""
     return mixture.log_peaks - np.sum(claims * mixture.powers(sizes), axis=0)
 
 
 def shape_derivatives(
-    mixture: Mixture, sizes: np.ndarray, claims: np.ndarray
+    mixture: NoiseMixture, sizes: np.ndarray, claims: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first and second derivatives of `shape_objective` in λ, at a fixed σ."""
     shape = mixture.shapes
@@ -190,7 +190,7 @@ def shape_derivatives(
     return first, second - np.sum(powers * (log_slope**2 + 2 * rate_slope + shape * rate_bend), axis=0)
 
 
-def _newton_step(mixture: Mixture, sizes: np.ndarray, claims: np.ndarray) -> Mixture:
+def _newton_step(mixture: NoiseMixture, sizes: np.ndarray, claims: np.ndarray) -> NoiseMixture:
     """λ − α g / (min(H, 0) − γ), with α halved from 1 until no component's objective falls."""
     first, second = shape_derivatives(mixture, sizes, claims)
     step = -first / (np.minimum(second, 0) - NEWTON_DAMPING)

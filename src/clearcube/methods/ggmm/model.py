@@ -17,8 +17,8 @@ from clearcube.engine.threads import add, even_slices, parallel_map
 from clearcube.linalg.principal import SHORTEST_SIDE, analyse_cube, analyse_picture
 from clearcube.methods import options
 from clearcube.methods.ggmm.almf import almf
-from clearcube.methods.ggmm.factorise import Factors, factorise
-from clearcube.methods.ggmm.generalized import Mixture
+from clearcube.methods.ggmm.factorise import Factorisation, factorise
+from clearcube.methods.ggmm.generalized import NoiseMixture
 from clearcube.methods.ggmm.reweighted import reweighted
 from clearcube.methods.unchanged import Unchanged
 
@@ -45,7 +45,7 @@ class Ggmm(Model):
 
     centre: np.ndarray
     mixture: GeneralizedMixture
-    factors: Factors
+    factors: Factorisation
 
     def apply(self, strip: Strip, wanted: Wanted) -> Restored:
         left = namespace(strip.values).concat(self.factors.each_block(self.factors.project, *_unfold(strip)))
@@ -59,7 +59,7 @@ class Ggmm(Model):
         return replace(self, factors=factors, basis=factors.basis, centre=factors.centre)
 
     def density(self, residual: np.ndarray, band: int) -> np.ndarray:
-        in_band = Mixture(self.mixture.weights, self.mixture.sigmas[:, band], self.mixture.shapes)
+        in_band = NoiseMixture(self.mixture.weights, self.mixture.sigmas[:, band], self.mixture.shapes)
         return in_band.densities(np.abs(residual)).sum(axis=-1)
 
     def mixture_in(self, scale: np.ndarray) -> GeneralizedMixture:
@@ -71,7 +71,7 @@ class Ggmm(Model):
 class Tiled(Ggmm):
     """The model of a large picture. Some of its rows do not span the others, so tiles are factorised anew."""
 
-    solve: Callable[..., Run[tuple[Array, Factors]]]
+    solve: Callable[..., Run[tuple[Array, Factorisation]]]
     asked_rank: int | None
 
     def apply(self, strip: Strip, wanted: Wanted) -> Restored:
@@ -150,7 +150,7 @@ def _unfold(strip: Strip) -> tuple[Array, Array | None]:
     return xp.reshape(strip.values, shape), missing
 
 
-def _fold(strip: Strip, left: Array, factors: Factors) -> Restored:
+def _fold(strip: Strip, left: Array, factors: Factorisation) -> Restored:
     xp = namespace(left)
     shape = strip.values.shape
     values = left @ asarray_like(left, factors.basis.T)

@@ -10,7 +10,7 @@ import numpy as np
 from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.linalg.weighted import solve_weighted
-from clearcube.methods.ggmm.generalized import Mixture
+from clearcube.methods.ggmm.generalized import NoiseMixture
 
 HALVINGS = 4
 # float32's error in the loss of one value.
@@ -33,7 +33,7 @@ class Matrix:
     def transposed(self) -> "Matrix":
         return Matrix(self.values.T, None if self.present is None else self.present.T)
 
-    def parabola(self, fit: Array, mixture: Mixture) -> tuple[Array, Array, Array]:
+    def parabola(self, fit: Array, mixture: NoiseMixture) -> tuple[Array, Array, Array]:
         """Each value's loss at `fit`, and the w and w·x of the w (x − fit)² / 2 that stands in for it.
 
         All three are zero in the gaps.
@@ -45,7 +45,7 @@ class Matrix:
 
 
 def reweighted(
-    matrix: Matrix, left: Array, right: Array, ridge: np.ndarray, mixture: Mixture
+    matrix: Matrix, left: Array, right: Array, ridge: np.ndarray, mixture: NoiseMixture
 ) -> tuple[Array, Array]:
     """One step for U, then one for V."""
 
@@ -61,7 +61,9 @@ def reweighted(
     return left, improve(matrix.transposed(), right, left)
 
 
-def improve_rows(matrix: Matrix, left: Array, right: Array, ridge: np.ndarray, mixture: Mixture) -> Array:
+def improve_rows(
+    matrix: Matrix, left: Array, right: Array, ridge: np.ndarray, mixture: NoiseMixture
+) -> Array:
     """A new `left` whose objective is no higher in any row."""
     xp = namespace(left)
     loss, weights, weighted_values = matrix.parabola(left @ right.T, mixture)

@@ -15,7 +15,7 @@ from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.linalg.principal import QUIETEST, SHORTEST_SIDE, Principal, analyse_cube
 from clearcube.methods import options
 from clearcube.methods.mgmm import variational
-from clearcube.methods.mgmm.spectra import ABSURD, Assigner, Moments
+from clearcube.methods.mgmm.spectra import ABSURD, Assigner, ComponentMoments
 from clearcube.methods.mgmm.variational import Posterior
 from clearcube.methods.mgmm.wishart import group_by_level, make_prior
 from clearcube.methods.unchanged import Unchanged
@@ -87,10 +87,10 @@ class Mgmm(Model):
         shape = strip.values.shape
         return Restored(xp.reshape(values, shape), coefficients=xp.reshape(coefficients, (*shape[:2], -1)))
 
-    def survey(self, strip: Strip) -> Moments:
+    def survey(self, strip: Strip) -> ComponentMoments:
         return _moments(self.assigner, strip)
 
-    def adapted(self, statistics: Moments) -> Model:
+    def adapted(self, statistics: ComponentMoments) -> Model:
         q = variational.rebalance(replace(self.posterior, moments=statistics))
         # The prior is scaled anew, since the sample missed the faults of most columns.
         counts, _, squares = q.noise_moments
@@ -152,7 +152,7 @@ def assign(q: Posterior, sample: Strip) -> Posterior:
     return replace(q, moments=_moments(variational.assigner(q), sample))
 
 
-def _moments(assigner: Assigner, strip: Strip) -> Moments:
+def _moments(assigner: Assigner, strip: Strip) -> ComponentMoments:
     return reduce(add, _each_block(assigner.moments, strip))
 
 

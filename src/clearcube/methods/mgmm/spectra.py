@@ -18,7 +18,7 @@ FILL_TOLERANCE = 1e-3
 ABSURD = 1e4
 
 
-class Moments(NamedTuple):
+class ComponentMoments(NamedTuple):
     """Sums over pixels y, weighted by each component's responsibility r. They add over blocks."""
 
     counts: np.ndarray
@@ -32,7 +32,7 @@ class Moments(NamedTuple):
     entropy: float
     """Of the responsibilities and the missing values."""
 
-    def less(self, offset: np.ndarray) -> "Moments":
+    def less(self, offset: np.ndarray) -> "ComponentMoments":
         """The moments of y − offset."""
         sums = self.sums - self.counts[:, None] * offset
         squares = self.squares - self.sums[:, :, None] * offset - offset[:, None] * sums[:, None, :]
@@ -54,7 +54,7 @@ class Assigner:
     gain: np.ndarray
     """Within component k, the pixel's coefficients are gain_k d."""
 
-    def moments(self, pixels: Array, missing: Array | None) -> Moments:
+    def moments(self, pixels: Array, missing: Array | None) -> ComponentMoments:
         """The moments of a block of pixels."""
         xp = namespace(pixels)
         pixels = self._centred(pixels)
@@ -74,7 +74,9 @@ class Assigner:
         entropy = np.sum(gaps * (1 + np.log(2 * np.pi * self.gap_variance))) / 2
         entropy -= to_host_float64(xp.sum(shares * xp.log(xp.maximum(shares, 1e-300))))
         counts = to_host_float64(xp.sum(shares, axis=1))
-        return Moments(counts, np.stack(sums), np.stack(squares), gaps * self.gap_variance, float(entropy))
+        return ComponentMoments(
+            counts, np.stack(sums), np.stack(squares), gaps * self.gap_variance, float(entropy)
+        )
 
     def coefficients(self, pixels: Array, missing: Array | None) -> Array:
         """The posterior mean of each pixel's coefficients."""

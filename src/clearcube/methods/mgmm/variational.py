@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from clearcube.linalg.conjugate import conjugate_gradient
-from clearcube.methods.mgmm.spectra import Assigner, Moments
+from clearcube.methods.mgmm.spectra import Assigner, ComponentMoments
 from clearcube.methods.mgmm.wishart import GaussianWishart
 
 # ξ₀ and δ₀, the shape and rate of the vague Gamma prior on γ.
@@ -33,7 +33,7 @@ class Posterior:
     noise: GaussianWishart
     centre: np.ndarray
     """What is taken from every pixel to give y."""
-    moments: Moments
+    moments: ComponentMoments
     gain: np.ndarray
     shift: np.ndarray
     spread: np.ndarray
@@ -199,7 +199,7 @@ def begin(prior: GaussianWishart, counts: np.ndarray, centre: np.ndarray, loadin
         prior=prior,
         noise=replace(prior, concentration=prior.concentration + counts),
         centre=centre,
-        moments=Moments(0 * counts, 0 * prior.mean, 0 * prior.scatter, 0 * prior.mean, 0.0),
+        moments=ComponentMoments(0 * counts, 0 * prior.mean, 0 * prior.scatter, 0 * prior.mean, 0.0),
         gain=np.zeros((components, rank, bands)),
         shift=np.zeros((components, rank)),
         spread=np.zeros((components, rank, rank)),

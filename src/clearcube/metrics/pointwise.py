@@ -20,7 +20,7 @@ class Sums(NamedTuple):
     angle: float
 
 
-def errors(pair: Pair) -> dict[str, float]:
+def pointwise_metrics(pair: Pair) -> dict[str, float]:
     """The four metrics, by name."""
     parts = []
     for rows in pair.reference.strips():
