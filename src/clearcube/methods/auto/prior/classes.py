@@ -1,66 +1,80 @@
-"""Sort patches by colour, shape, activity and noise level: the nearest centre names the Gaussian."""
+"""Say which Gaussian a patch belongs to, by a mixture that is fitted to its strongest components alone.
+
+A Gaussian's log density is linear in the products of those components, so each step of expectation-
+maximisation, and the classing itself, is one matrix product.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
+from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto.prior import constants as c
 
 
 @dataclass(frozen=True)
 class PatchClasses:
-    """A nearest-centre classifier of patches."""
+    """A quadratic classifier of patches."""
 
     probes: np.ndarray
-    """(values, features): a patch's mean colour, then its `shapes` strongest kinds of contrast."""
-    shapes: int
-    centres: np.ndarray
-    """(classes, features + 2)."""
+    """(values, components): the strongest principal directions of all patches, scaled to unit variance."""
+    centre: np.ndarray
+    """The mean patch's components."""
+    weights: np.ndarray
+    """(products, classes)."""
 
-    def label(self, probed: Array, variance: Array) -> Array:
-        """The class of each patch, from its product with `probes` and its noise variance."""
-        return _nearest(_features(probed, variance, self.shapes), self.centres)
-
-
-def learn_classes(patches: np.ndarray, variance: np.ndarray, channels: int, count: int) -> PatchClasses:
-    """k-means on (patches, values), started from a tree that halves its most scattered leaf."""
-    step = -(-len(patches) // c.KMEANS_PATCHES)
-    patches, variance, area = patches[::step], variance[::step], patches.shape[1] // channels
-    colour = np.tile(np.eye(channels, min(channels, c.COLOURS)), (area, 1)) / np.sqrt(area)
-    colour *= ((patches @ colour).var(axis=0) + 1) ** -c.COLOUR_POWER
-    contrast = np.kron(np.eye(area) - 1 / area, np.eye(channels, min(channels, c.SHAPE_CHANNELS)))
-    seen = patches @ contrast.astype(np.float32)
-    shape = contrast @ np.linalg.eigh(seen.T @ seen)[1][:, -max(c.SHAPES, area // 2) :]
-    probes = np.hstack([colour, shape]).astype(np.float32)
-    points = _features(patches @ probes, variance, shape.shape[1])
-
-    leaves, scatter = [points], [1.0]
-    while len(leaves) < count and max(scatter) > 0:
-        leaf = leaves.pop(widest := int(np.argmax(scatter)))
-        del scatter[widest]
-        centred = leaf - leaf.mean(axis=0)
-        order = np.argsort(centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1])
-        leaves += np.array_split(leaf[order], 2)
-        scatter += [(len(half) - 1) * len(half) * half.var(axis=0).sum() ** 0.5 for half in leaves[-2:]]
-    centres = np.array([leaf.mean(axis=0) for leaf in leaves])
-    for _ in range(c.KMEANS_ROUNDS):
-        members = (np.arange(len(centres))[:, None] == _nearest(points, centres)).astype(np.float32)
-        members = members[members.any(axis=1)]
-        centres = members @ points / members.sum(axis=1, keepdims=True)
-    return PatchClasses(probes, shape.shape[1], centres)
+    def log_density(self, probed: Array) -> Array:
+        """(patches, classes), from the product of the patches with `probes`."""
+        return _products(probed - asarray_like(probed, self.centre)).T @ asarray_like(probed, self.weights)
 
 
-def _features(probed: Array, variance: Array, shapes: int) -> Array:
-    """Contrast is compressed, so that the boldest edges do not take every class."""
-    xp, colour, shape = namespace(probed), probed[:, :-shapes], probed[:, -shapes:]
-    energy = xp.log(xp.vecdot(shape, shape) + variance)[:, None] / 2
-    level = xp.log(variance)[:, None] / 2
-    shape = shape * (c.SHAPE_WEIGHT * xp.exp(-c.SHAPE_POWER * energy))
-    return xp.concat([colour, shape, c.ACTIVITY_WEIGHT * energy, c.SCALE_WEIGHT * level], axis=1)
+def learn_classes(patches: np.ndarray, whiten: np.ndarray, noise: float, count: int) -> PatchClasses:
+    """EM on batches of shuffled (patches, values), whose noise `whiten` makes white with variance `noise`."""
+    first = patches[: c.BATCH_PATCHES]
+    mean = first.mean(axis=0)
+    white = (first - mean) @ whiten.T
+    values, vectors = descending_eigen(white.T @ white / len(white))
+    values = np.maximum(values[: c.CLASS_COMPONENTS], noise)
+    probes = whiten.T @ vectors[:, : c.CLASS_COMPONENTS] / np.sqrt(values)
+    points = patches @ probes - mean @ probes
+
+    # The start: each patch joins the nearest of a few, at a distance that tempers the strongest components.
+    start = points[: c.BATCH_PATCHES] * values**c.START_POWER
+    nearest = (start @ start[:count].T - np.vecdot(start[:count], start[:count]) / 2).argmax(axis=1)
+    shares = (nearest[:, None] == np.arange(count)).astype(np.float32)
+    batches = np.array_split(points, max(len(points) // c.BATCH_PATCHES, 1))[: c.EM_STEPS]
+    batches = [_products(batch) for batch in batches]
+    weights = _density_weights(batches[0][:, : len(shares)] @ shares, noise / values)
+    for step in range(1, c.EM_STEPS):
+        batch = batches[step % len(batches)]
+        weights = _density_weights(batch @ responsibilities(batch.T @ weights), noise / values)
+    return PatchClasses(probes, mean @ probes, weights)
 
 
-def _nearest(points: Array, centres: np.ndarray) -> Array:
-    nearness = points @ asarray_like(points, centres.T)
-    nearness -= asarray_like(points, (centres**2).sum(axis=1) / 2)
-    return namespace(points).argmax(nearness, axis=1)
+def responsibilities(log_density: np.ndarray) -> np.ndarray:
+    """Each patch's share in each class. The floor keeps clear of denormal numbers, which are slow."""
+    shares = np.exp(np.maximum(log_density - log_density.max(axis=1, keepdims=True), -30) / c.TEMPERATURE)
+    return shares / (shares @ np.ones((shares.shape[1], 1), np.float32))
+
+
+def _products(points: Array) -> Array:
+    """(products, points): the upper triangle of the outer product of (1, point) with itself."""
+    xp = namespace(points)
+    rows = xp.concat([xp.ones_like(points[:, :1].T), points.T])
+    rows = xp.reshape(xp.reshape(rows, (-1,)), rows.shape)
+    return xp.concat([rows[i : i + 1, :] * rows[i:, :] for i in range(rows.shape[0])])
+
+
+def _density_weights(moments: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """From each class's summed products to the weights of the products in its log density."""
+    row, col = np.triu_indices(len(noise) + 1)
+    scatter = np.empty((moments.shape[1], len(noise) + 1, len(noise) + 1))
+    scatter[:, row, col] = scatter[:, col, row] = moments.T
+    # One imagined member of plain noise keeps a class with few members from collapsing.
+    scatter += np.diag(np.r_[1e-6, noise])
+    scatter = scatter / scatter[:, :1, :1] + np.diag(np.r_[0, np.full(len(noise), c.NARROWEST_CLASS)])
+    # The inverse of the moments of (1, point) holds the squared Mahalanobis distance from their mean, plus 1.
+    weights = np.linalg.inv(scatter)[:, row, col] * np.where(row == col, -0.5, -1.0)
+    weights[:, 0] -= np.linalg.slogdet(scatter)[1] / 2
+    return weights.T.astype(np.float32)

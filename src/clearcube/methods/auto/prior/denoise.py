@@ -10,6 +10,7 @@ from clearcube.methods.auto.prior import constants as c
 from clearcube.methods.auto.prior.classes import PatchClasses
 from clearcube.methods.auto.prior.patches import (
     by_pieces,
+    cover,
     mirrored,
     overlap_add,
     patches_at,
@@ -20,53 +21,42 @@ from clearcube.methods.auto.prior.patches import (
 
 @dataclass(frozen=True)
 class PatchGaussian:
-    """One class, in the directions in which both its signal and the noise are uncorrelated."""
+    """One class, in the directions along which both its signal and the noise are uncorrelated."""
 
     mean: np.ndarray
     analysis: np.ndarray
-    """(values, directions): from a centred patch to coefficients with the noise of one pixel."""
+    """(values, directions): from a centred patch to coefficients with the noise variance of one value."""
     synthesis: np.ndarray
     """(directions, values): the way back."""
     signal: np.ndarray
     """The variance of the scene in each direction."""
     unseen: float
-    """What the class's few members could not show, as a share of the noise variance."""
+    """The signal that the class had too few members to show, as a share of the noise variance."""
 
     def filter(self, patches: Array, noise: Array, variance: bool) -> tuple[Array, ...]:
-        """The patches' weights, their weighted noise, and if asked their weighted error variances."""
-        xp, length = namespace(patches), patches.shape[1]
+        """The patches' noise, how many values' worth of it is left, and if asked the share left in each."""
         signal, synthesis = asarray_like(patches, self.signal), asarray_like(patches, self.synthesis)
+        gain = signal / (signal + noise)
         patches -= asarray_like(patches, self.mean)
-        gain = signal / (signal + noise[:, None])
         patches -= ((patches @ asarray_like(patches, self.analysis)) * gain) @ synthesis
-        passed = gain @ xp.vecdot(synthesis, synthesis)
-        share = explained(xp.vecdot(patches, patches) / noise, length - passed)
-        weight = 1 / (noise * (1 + passed + (1 - share) * length))
-        patches *= (weight * share)[:, None]
-        if not variance:
-            return weight, patches
-        error = gain @ synthesis**2 + (self.unseen + 1 - share)[:, None]
-        return weight, patches, error * (weight * noise)[:, None]
-
-
-def explained(energy: Array, freedom: Array) -> Array:
-    """The share of a residual that is noise: all, unless its energy is past the reach of a chi-square."""
-    xp = namespace(energy)
-    reach = freedom + c.MISFIT_SIGMAS * xp.sqrt(2 * xp.abs(freedom)) + c.MISFIT_SIGMAS**2
-    return reach / xp.maximum(energy, reach)
+        passed = gain @ namespace(patches).vecdot(synthesis, synthesis)
+        return (patches, passed, gain @ synthesis**2 + self.unseen) if variance else (patches, passed)
 
 
 @dataclass(frozen=True)
 class PatchPrior:
-    """A Gaussian mixture over patches of the first `channels`, and one Gaussian for each later channel."""
+    """A Gaussian mixture over patches of the first channels, and one Gaussian for each later channel."""
 
     shape: tuple[int, int]
-    channels: int
     classes: PatchClasses
     gaussians: tuple[PatchGaussian, ...]
+    coherence: float
+    """How many values of a patch share one sample of the noise."""
+    own_weight: np.ndarray
+    """For each channel of a patch, the usual weight of a value in its own estimate."""
     mean: np.ndarray
     signal: np.ndarray
-    """The scene's variance in each channel."""
+    """The scene's variance in every channel."""
 
     @property
     def halo(self) -> int:
@@ -74,63 +64,88 @@ class PatchPrior:
         return max(self.shape)
 
     def denoise(self, images: Array, scale: Array, *, variance: bool = False) -> tuple[Array, Array | None]:
-        """(rows, cols, channels) images under noise of this standard deviation, and their error variance."""
-        xp = namespace(images)
-        noise = (
-            xp.minimum(xp.maximum(xp.astype(scale, images.dtype), c.SCALE_RANGE[0]), c.SCALE_RANGE[1]) ** 2
-        )
+        """(rows, cols, channels) images freed of noise of this level, and their error variance."""
+        xp, (least, most) = namespace(images), c.SCALE_RANGE
+        noise = xp.minimum(xp.maximum(xp.astype(scale, images.dtype), least), most)[..., None] ** 2
         outputs = [xp.empty_like(images) for _ in range(1 + variance)]
-        piece = partial(self._denoise_piece, variance=variance)
-        by_pieces(piece, outputs, images, noise[..., None], halo=self.halo, pixels=c.PIECE_PIXELS)
+        by_pieces(partial(self._denoise_piece, variance=variance), outputs, images, noise, halo=self.halo)
         return outputs[0], outputs[1] if variance else None
 
     def _denoise_piece(self, images: Array, noise: Array, variance: bool) -> tuple[Array, ...]:
-        xp = namespace(images)
-        parts = self._by_patches(images[..., : self.channels], noise, variance)
-        if self.channels == images.shape[2]:
-            return parts
-        weak = images[..., self.channels :]
-        share = noise / (noise + asarray_like(images, self.signal[self.channels :]))
-        removed = (weak - asarray_like(images, self.mean[self.channels :])) * share
-        fit = explained(xp.vecdot(removed, removed) / noise[..., 0], xp.sum(share, axis=2))[..., None]
-        later = (weak - fit * removed, noise * (1 - fit * share)) if variance else (weak - fit * removed,)
-        return tuple(xp.concat(pair, axis=2) for pair in zip(parts, later, strict=True))
+        xp, strong = namespace(images), self.own_weight.size
+        images, noise, doubt = self._fill_blanks(images, noise)
+        fit, removed, *error = self._by_patches(images[..., :strong], noise, variance)
+        if strong < images.shape[2]:
+            signal = asarray_like(images, self.signal[strong:])
+            share = noise / (noise + signal)
+            weak = (images[..., strong:] - asarray_like(images, self.mean[strong:])) * share
+            removed = xp.concat([removed, weak], axis=2)
+            error = [xp.concat([part, signal * share], axis=2) for part in error]
+        # Squared, because a pixel that stands out from its class is far more often scene than noise.
+        own_fit = _explained(xp.vecdot(removed, removed)[..., None] / noise, images.shape[2], 1.0) ** 2
+        share = xp.minimum(fit, own_fit)
+        removed *= share
+        return images - removed, *(part + (1 - share) * noise + doubt for part in error)
 
     def _by_patches(self, images: Array, noise: Array, variance: bool) -> tuple[Array, ...]:
-        xp, (height, width), (rows, cols, _) = namespace(images), self.shape, images.shape
+        """How well the classes explain each pixel, what to remove, and if asked the error variance."""
+        xp, (height, width), (rows, cols, channels) = namespace(images), self.shape, images.shape
         if rows < height or cols < width:
             parts = self._by_patches(mirrored(images, *self.shape), mirrored(noise, *self.shape), variance)
             return tuple(part[height : height + rows, width : width + cols, :] for part in parts)
 
-        # A pixel far noisier than its neighbours would spoil their patches, so it is first drawn toward them.
-        precision = mirrored(1 / noise, 1, 1)
-        support = window_sums(precision, 3, 3)
-        capped = xp.minimum(noise, c.SCALE_STEP**2 * 9 / support)
-        if not isinstance(images, np.ndarray) or (capped < noise).any():
-            nearby = window_sums(mirrored(images, 1, 1) * precision, 3, 3) / support
-            excess = noise - capped
-            spread = asarray_like(images, self.signal[: self.channels]) + capped
-            images = nearby + (images - nearby) * (spread / (spread + excess))
+        patch_noise = window_sums(noise, height, width) / (height * width)
+        slots, sorted_noise, (removed, passed, *left) = self._filter(images, patch_noise, variance)
+        length = height * width * channels
+        fit = _explained(xp.vecdot(removed, removed) / sorted_noise, length - passed, self.coherence)
+        weight = 1 / (sorted_noise * xp.sqrt(1 + passed + (1 - fit) * length))
+        removed *= weight[:, None]
+        left = [part * (weight * sorted_noise)[:, None] for part in left]
 
-        table, down = runs(images, width), rows - height + 1
-        patch_noise = xp.reshape(window_sums(capped, height, width), (-1,)) / (height * width)
+        places = asarray_like(weight, slots.ravel())
+        weight, fit = (xp.reshape(xp.take(part, places), patch_noise.shape) for part in (weight, fit))
+        total = cover(weight, height, width)
+        fit = cover(weight * fit, height, width) / total
+        # A patch has one noise level. Changing it back at one value is a rank-one update of the filter.
+        assumed = cover(weight * patch_noise, height, width) / noise
+        total = total + (assumed - total) * asarray_like(images, self.own_weight)
+        return fit, *(overlap_add(part, slots, height, width) / total for part in (removed, *left))
+
+    def _fill_blanks(self, images: Array, noise: Array) -> tuple[Array, Array, Array]:
+        """Draw a pixel that would swamp its patches toward its neighbours; also its new noise and error."""
+        xp, precision = namespace(images), mirrored(1 / noise, 1, 1)
+        support = window_sums(precision, 3, 3)
+        blank = noise * support > 9 * c.BLANK_RATIO**2
+        if isinstance(blank, np.ndarray) and not blank.any():
+            return images, noise, 0.0
+        nearby = window_sums(mirrored(images, 1, 1) * precision, 3, 3) / support
+        signal = asarray_like(images, self.signal)
+        share = xp.where(blank, noise / (noise + signal), 0.0)
+        return images + (nearby - images) * share, xp.where(blank, 9 / support, noise), signal * share
+
+    def _filter(self, images: Array, noise: Array, variance: bool) -> tuple[np.ndarray, Array, list[Array]]:
+        """Sort the patches by class: where each one went, their noise, and what their filters return."""
+        xp, (height, width), (rows, cols, _) = namespace(images), self.shape, noise.shape
+        table = runs(images, width)
         probes = np.split(self.classes.probes, height)
-        probed = sum(band_matmul(table[i : i + down, ...], probe) for i, probe in enumerate(probes))
-        labels = to_host(self.classes.label(xp.reshape(probed, (patch_noise.shape[0], -1)), patch_noise))
+        probed = sum(band_matmul(table[i : i + rows, ...], probe) for i, probe in enumerate(probes))
+        labels = to_host(xp.argmax(self.classes.log_density(xp.reshape(probed, (rows * cols, -1))), axis=1))
         order = np.argsort(labels.astype(np.int16), kind="stable")
-        members = np.split(order, np.cumsum(np.bincount(labels, minlength=len(self.gaussians)))[:-1])
+        slots = np.empty_like(order)
+        slots[order] = np.arange(order.size)
+        noise = xp.take(xp.reshape(noise, (-1,)), asarray_like(noise, order))
+        ends = np.cumsum(np.bincount(labels)).tolist()
         filtered = [
-            gaussian.filter(
-                patches_at(table, corners, height),
-                xp.take(patch_noise, asarray_like(table, corners)),
-                variance,
-            )
-            for gaussian, corners in zip(self.gaussians, members, strict=True)
-            if corners.size
+            gaussian.filter(patches_at(table, order[start:end], height), noise[start:end, None], variance)
+            for gaussian, start, end in zip(self.gaussians, [0, *ends], ends, strict=False)
+            if end > start
         ]
-        slots = np.empty((down, cols - width + 1), dtype=np.intp)
-        slots.flat[order] = np.arange(order.size)
-        weight, *sums = (xp.concat(parts) for parts in zip(*filtered, strict=True))
-        total = overlap_add(xp.tile(weight[:, None], (1, height * width)), slots, height, width)
-        removed, *error = (overlap_add(part, slots, height, width) / total for part in sums)
-        return images - removed, *error
+        return slots.reshape(rows, cols), noise, [xp.concat(parts) for parts in zip(*filtered, strict=True)]
+
+
+def _explained(energy: Array, expected: Array, coherence: float) -> Array:
+    """The share of a residual that is noise: all, unless its energy is beyond the reach of a chi-square."""
+    reach = (
+        expected + c.MISFIT_SIGMAS * (2 * coherence * abs(expected)) ** 0.5 + coherence * c.MISFIT_SIGMAS**2
+    )
+    return reach / namespace(energy).maximum(energy, reach)

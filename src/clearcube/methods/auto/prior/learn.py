@@ -6,85 +6,112 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from clearcube.engine.threads import parallel_map
+from clearcube.engine.threads import blocks, parallel_map
+from clearcube.linalg.rank import spiked_model
 from clearcube.methods.auto.prior import constants as c
-from clearcube.methods.auto.prior.classes import learn_classes
+from clearcube.methods.auto.prior.classes import learn_classes, responsibilities
 from clearcube.methods.auto.prior.denoise import PatchGaussian, PatchPrior
+from clearcube.methods.auto.prior.patches import window_sums
 
 
 def learn_prior(
-    images: np.ndarray, scale: np.ndarray, valid: np.ndarray, autocorrelation: np.ndarray
+    images: np.ndarray,
+    scale: np.ndarray,
+    valid: np.ndarray,
+    autocorrelation: np.ndarray,
+    *,
+    side: int | None = None,
 ) -> PatchPrior:
-    """Learn from (tiles, rows, cols, channels) noisy images, strongest channel first.
+    """Learn from the `valid` pixels of (tiles, rows, cols, channels) noisy images, strongest channel first.
 
-    The noise is independent between channels. It has the standard deviation `scale` at each pixel and the
-    spatial `autocorrelation`, centred in a square of odd side. Only `valid` pixels are learned from.
+    The noise is independent between channels, with the standard deviation `scale` at each pixel. Its spatial
+    `autocorrelation` is centred in a square of odd side, and may have a first axis for the channels.
     """
     channels = min(images.shape[3], c.PATCH_CHANNELS)
     scale = np.clip(scale, *c.SCALE_RANGE).astype(np.float32)
-    valid = valid if valid.any() else ~valid
-    for side in range(min(round(math.sqrt(c.PATCH_VALUES / channels)), c.LARGEST_SIDE), 0, -1):
-        shape = min(side, -(-images.shape[1] // 2)), min(side, -(-images.shape[2] // 2))
-        corners = np.argwhere(sliding_window_view(valid, shape, axis=(1, 2)).all(axis=(3, 4)))
-        if len(corners) >= math.prod(shape) * channels:
-            break
-    corners = np.random.default_rng(0).permutation(corners)[: c.MOST_PATCHES].T
+    side = side or min(round(math.sqrt(c.PATCH_VALUES / channels)), c.LARGEST_SIDE)
+    shape, corners = _sample_corners(valid if valid.any() else ~valid, side, channels)
     windows = sliding_window_view(images[..., :channels], (*shape, channels), axis=(1, 2, 3))
     patches = windows[*corners].reshape(corners.shape[1], -1)
-    scales = sliding_window_view(scale, shape, axis=(1, 2))[*corners].reshape(len(patches), -1)
-    variance = np.mean(scales**2, axis=1)
+    noise = np.mean(sliding_window_view(scale, shape, axis=(1, 2))[*corners] ** 2, axis=(1, 2))
+    whiten, colour = _noise_roots(autocorrelation, shape, channels)
 
-    count = min(len(patches) // c.CLASS_PATCHES, c.MOST_CLASSES)
-    classes = learn_classes(patches, variance, channels, count)
-    labels = classes.label(patches @ classes.probes, variance)
-    correlation = patch_correlation(autocorrelation, *shape)
-    overlap = float(np.sum(autocorrelation**2))
-    gaussians = parallel_map(
-        lambda label: _fit_gaussian(patches[labels == label], scales[labels == label], correlation, overlap),
-        used := np.unique(labels),
+    count, level = min(max(len(patches) // c.CLASS_PATCHES, 1), c.MOST_CLASSES), float(np.median(noise))
+    classes = learn_classes(patches, whiten, level, count)
+    shares = np.vstack(
+        parallel_map(
+            lambda some: responsibilities(classes.log_density(patches[some] @ classes.probes)),
+            blocks(patches),
+        )
     )
+    used = np.unique(shares.argmax(axis=1))
 
-    pixels, weights = images[*corners], scale[*corners] ** -2
-    weights /= weights.sum()
-    mean, noise = weights @ pixels, weights @ scale[*corners] ** 2
-    signal = np.maximum(weights @ (pixels - mean) ** 2 - noise, noise / math.sqrt(len(pixels)))
+    def fit(label: int) -> PatchGaussian:
+        members = np.flatnonzero(shares[:, label] >= min(c.LEAST_SHARE, 1 / (count + 1)))
+        return _fit_gaussian(patches[members], noise[members], shares[members, label], whiten, colour)
+
+    gaussians = parallel_map(fit, used)
+    passed = [
+        (each.analysis * each.synthesis.T) @ (each.signal / (each.signal + level)) + each.unseen
+        for each in gaussians
+    ]
+    pixels, precision = images[*corners], scale[*corners] ** -2
+    mean = precision @ pixels / precision.sum()
+    excess = precision @ (pixels - mean) ** 2 / len(pixels) - 1
     return PatchPrior(
-        shape, channels, replace(classes, centres=classes.centres[used]), tuple(gaussians), mean, signal
+        shape=shape,
+        classes=replace(classes, weights=classes.weights[:, used]),
+        gaussians=tuple(gaussians),
+        coherence=float(np.mean(np.sum((colour @ colour) ** 2, axis=0))),
+        own_weight=np.reshape(passed, (-1, channels)).mean(axis=0).clip(0, 1),
+        mean=mean,
+        signal=np.maximum(excess, len(pixels) ** -0.5) / precision.mean(),
     )
 
 
-def patch_correlation(autocorrelation: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The noise's correlation between the pixels of a patch, kept clear of singularity."""
-    row, col = np.indices((height, width)).reshape(2, -1)
-    padded = np.pad(autocorrelation, max(height, width))
-    values, vectors = np.linalg.eigh(
-        padded[len(padded) // 2 + row - row[:, None], len(padded) // 2 + col - col[:, None]]
+def _sample_corners(valid: np.ndarray, largest: int, channels: int) -> tuple[tuple[int, int], np.ndarray]:
+    """The largest shape of which there are as many patches as values, and (3, patches) corners, shuffled."""
+    for side in range(largest, 0, -1):
+        shape = min(side, -(-valid.shape[1] // 2)), min(side, -(-valid.shape[2] // 2))
+        whole = window_sums(np.moveaxis(~valid, 0, 2), *shape) == 0
+        if whole.sum() >= math.prod(shape) * channels:
+            break
+    places = np.flatnonzero(whole)
+    chosen = np.random.default_rng(0).choice(places, min(places.size, c.MOST_PATCHES), replace=False)
+    return shape, np.roll(np.unravel_index(chosen, whole.shape), 1, axis=0)
+
+
+def _noise_roots(
+    autocorrelation: np.ndarray, shape: tuple[int, int], channels: int
+) -> tuple[np.ndarray, ...]:
+    """The inverse square root and the square root of the noise's correlation between a patch's values."""
+    row, col = np.indices(shape).reshape(2, -1)
+    lags = np.pad(
+        autocorrelation.reshape(-1, *autocorrelation.shape[-2:]), [(0, 0), *2 * [(max(shape),) * 2]]
     )
-    return (vectors * np.maximum(values, c.WHITE_SHARE)) @ vectors.T
+    centre = lags.shape[1] // 2
+    values, vectors = np.linalg.eigh(lags[:, centre + row - row[:, None], centre + col - col[:, None]])
+    roots = [
+        vectors * np.maximum(values, c.WHITE_SHARE)[:, None] ** power @ vectors.mT for power in (-0.5, 0.5)
+    ]
+    spread = (np.einsum("cij,cd->icjd", root, np.eye(channels), dtype=np.float64) for root in roots)
+    return tuple(root.reshape(row.size * channels, -1).astype(np.float32) for root in spread)
 
 
 def _fit_gaussian(
-    patches: np.ndarray, scales: np.ndarray, correlation: np.ndarray, overlap: float
+    patches: np.ndarray, noise: np.ndarray, shares: np.ndarray, whiten: np.ndarray, colour: np.ndarray
 ) -> PatchGaussian:
-    """Each patch counts by its precision. `overlap` pixels share one sample of the noise."""
-    (count, length), area = patches.shape, len(correlation)
-    precision = 1 / np.mean(scales**2, axis=1)
+    """Each patch counts by its share in the class and by its precision, which leaves noise of variance 1."""
+    length, count = patches.shape[1], float(shares.sum() ** 2 / (shares @ shares))
+    precision = shares / shares.sum() / noise
     mean = precision @ patches / precision.sum()
-    root = np.sqrt(precision / count)[:, None]
-    centred, scales = (patches - mean) * root, scales * root
-    noise = (scales.T @ scales) * correlation
-    colour = np.linalg.cholesky(noise + 1e-6 * np.eye(area))
-    whiten, colour = (
-        np.kron(m, np.eye(length // area)).astype(np.float32) for m in (np.linalg.inv(colour), colour)
-    )
-    values, vectors = np.linalg.eigh(whiten @ (centred.T @ centred) @ whiten.T)
-    ratio = length * overlap**c.OVERLAP_POWER / count
-    strong = values > (1 + math.sqrt(ratio)) ** 2
-    values, vectors = values[strong].astype(np.float64), vectors[:, strong]
-    gain = np.sqrt((values - 1 - ratio) ** 2 - 4 * ratio) / values
-    signal = gain / (1 - gain) / precision.mean()
-    synthesis = (colour @ vectors).T
-    unseen = c.UNSEEN * math.sqrt(ratio)
-    return PatchGaussian(
-        mean, whiten.T @ vectors, np.ascontiguousarray(synthesis), signal.astype(np.float32), unseen
-    )
+    patches -= mean
+    patches *= np.sqrt(precision)[:, None]
+    values, vectors = np.linalg.eigh(whiten @ (patches.T @ patches) @ whiten)
+    gain = spiked_model(values.astype(np.float64), count, length)[1]
+    # The spikes take a degree of freedom each from the bulk; what it has beyond the noise is hidden signal.
+    bulk = values[gain == 0].sum() / max(1 - np.count_nonzero(gain) / count, 0.5) - np.sum(gain == 0)
+    unseen = max(float(bulk) / length, 0) + c.UNSEEN * math.sqrt(length / count)
+    vectors, gain = vectors[:, gain > 0], gain[gain > 0]
+    signal = (gain / np.maximum(1 - gain, 1e-12) / precision.sum()).astype(np.float32)
+    return PatchGaussian(mean, whiten @ vectors, vectors.T @ colour, signal, unseen)

@@ -45,6 +45,14 @@ def window_sums(images: Array, height: int, width: int) -> Array:
     return sum((tall[:, j : j + cols, ...] for j in range(1, width)), tall[:, :cols, ...])
 
 
+def cover(corners: Array, height: int, width: int) -> Array:
+    """The reverse of `window_sums`: at each pixel, the sum over the windows that hold it."""
+    rows, cols, channels = corners.shape
+    framed = zeros(corners, (rows + 2 * height - 2, cols + 2 * width - 2, channels))
+    framed[height - 1 : height - 1 + rows, width - 1 : width - 1 + cols, :] = corners
+    return window_sums(framed, height, width)
+
+
 def mirrored(images: Array, rows: int, cols: int) -> Array:
     """`images` with this many mirrored rows and columns on each side."""
     for axis, margin in enumerate((rows, cols)):
@@ -55,10 +63,11 @@ def mirrored(images: Array, rows: int, cols: int) -> Array:
 
 
 def by_pieces(
-    function: Callable[..., tuple[Array, ...]], outputs: list[Array], *images: Array, halo: int, pixels: int
+    function: Callable[..., tuple[Array, ...]], outputs: list[Array], *images: Array, halo: int
 ) -> None:
     """Fill `outputs` with `function` of pieces of the images, each read with its halo, on all cores."""
     rows, cols, channels = images[0].shape
+    pixels = min(c.PIECE_PIXELS, max(-(-rows * cols // 2), c.PIECE_PIXELS // 8))
     if not isinstance(images[0], np.ndarray):
         pixels = DEVICE_BLOCK_VALUES // (c.PATCH_VALUES + channels)
     down = max(1, round(rows / max(math.sqrt(pixels), pixels / cols)))
