@@ -31,7 +31,7 @@ def assert_denoised(cube, clean, sigma=SIGMA):
 
 def use_idle_method(monkeypatch):
     """Make every method give its input back, so that only the work around it is measured."""
-    idle = Method(lambda sample, _: (Unchanged.of(sample.values.shape[2]), None), halo=2, surveys=True)
+    idle = Method(lambda sample, _: Unchanged.of(sample.values.shape[2]), halo=2)
     monkeypatch.setattr(methods, "by_name", lambda _: idle)
 
 

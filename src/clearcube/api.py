@@ -1,14 +1,14 @@
 """`denoise`: check the arguments once, run the pipeline and collect its pieces."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from contextlib import closing
 from typing import Any
 
 from array_api_compat import is_dask_array
 
-from clearcube.engine.arrays import Array, Progress, namespace, zeros
-from clearcube.execution.plan import OutputStrip, Plan
-from clearcube.execution.scene import rows_of, run
+from clearcube.engine.arrays import Progress
+from clearcube.execution.local import LocalJob
+from clearcube.execution.plan import Plan
+from clearcube.execution.steps import Steps
 from clearcube.inputs.describe import describe, settings_for
 from clearcube.results.fitted import labels
 from clearcube.results.result import Result
@@ -96,15 +96,15 @@ def denoise(
         memory=memory,
         **options,
     )
+    steps = Steps.of(scene, settings)
     plans: Sequence[Plan]
     if is_dask_array(scene.values):
         from clearcube.execution.cluster.lazy import denoise_lazily
 
-        plans, arrays = denoise_lazily(scene, settings)
+        plans, arrays = denoise_lazily(scene, steps)
     else:
-        plans, pieces = run(scene, settings, progress)
-        with closing(pieces):
-            arrays = _collect(pieces, scene.shape)
+        job = LocalJob(scene, steps, progress)
+        plans, arrays = job.fit(), job.collect()
     return Result(
         plans=plans,
         **labels(cube, scene),
@@ -115,20 +115,3 @@ def denoise(
         scene=scene,
         frame=frame,
     )
-
-
-def _collect(pieces: Iterable[OutputStrip], shape: tuple[int, int, int]) -> dict[str, Array]:
-    """Each of the pieces' arrays for the whole scene, filled in as they come so that none is held twice."""
-    arrays = {}
-    for piece in pieces:
-        for name in ("cube", "replaced", "saturated", "coefficients"):
-            part = getattr(piece, name)
-            if part is not None and part.shape[0] == shape[0]:
-                arrays[name] = part
-            elif part is not None:
-                if name not in arrays:
-                    arrays[name] = zeros(part, (shape[0], *part.shape[1:]))
-                arrays[name][rows_of(piece), ...] = part
-    for name in {"replaced", "saturated"} - set(arrays):
-        arrays[name] = zeros(arrays["cube"], shape, namespace(arrays["cube"]).bool)
-    return arrays

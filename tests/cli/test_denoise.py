@@ -80,8 +80,8 @@ import time
 from clearcube.cli import main
 from clearcube.files.sink import Sink
 
-write = Sink.__call__
-Sink.__call__ = lambda sink, piece: (write(sink, piece), print("written", flush=True), time.sleep(600))
+write = Sink.write
+Sink.write = lambda sink, piece: (write(sink, piece), print("written", flush=True), time.sleep(600))
 main("denoise scene.npy -o out.hdr --report out.html --memory 800KB".split())
 """
 

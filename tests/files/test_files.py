@@ -37,8 +37,8 @@ def test_a_file_gets_the_rounded_result_of_its_array(scene, tmp_path, memory):
 def test_flags_and_overflows_are_counted_over_all_strips(scene, tmp_path, monkeypatch):
     apply = Plan.apply
 
-    def marking(plan, rows, kept):
-        piece = apply(plan, rows, kept)
+    def marking(plan, *arguments):
+        piece = apply(plan, *arguments)
         marked = np.zeros(piece.cube.shape, bool)
         marked[:, 20, 2] = True
         cube = np.where(marked, 1e6, piece.cube)

@@ -21,7 +21,8 @@ FOUND = ("rank", "converged", "findings", "rebuilt_bands", "unchanged_bands")
 def info(path: str, as_json: bool, variable: str | None, band_axis: int | None, memory: str | None) -> None:
     """Print a file's size, bands and no-data value, and the noise found in it."""
     from clearcube import formats
-    from clearcube.execution.scene import run
+    from clearcube.execution.local import LocalJob
+    from clearcube.execution.steps import Steps
     from clearcube.inputs.describe import describe, settings_for
     from clearcube.results.fitted import Fitted, labels
 
@@ -32,7 +33,9 @@ def info(path: str, as_json: bool, variable: str | None, band_axis: int | None, 
             click.echo(printable(path))
             print_facts(_facts(image))
         with progress_bar("Measuring the noise") as progress:
-            fitted = Fitted(plans=run(scene, settings, progress)[0], **labels(image, scene))
+            fitted = Fitted(
+                plans=LocalJob(scene, Steps.of(scene, settings), progress).fit(), **labels(image, scene)
+            )
         if as_json:
             click.echo(json.dumps(_record(image, fitted), allow_nan=False))
         else:

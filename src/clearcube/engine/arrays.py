@@ -5,6 +5,7 @@ NumPy arrays on the host, and `asarray_like` moves their parts to wherever a blo
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 from operator import or_
 from typing import Any, TypeAlias
@@ -34,6 +35,39 @@ def to_host(array: Array) -> np.ndarray:
 def to_host_float64(array: Array) -> np.ndarray:
     """A block's statistic in float64 on the host, where totals are kept."""
     return to_host(array).astype(np.float64)
+
+
+def to_host_numbers(*scalars: Array) -> list[Any]:
+    """Arrays of one value as Python numbers, for one wait on their device."""
+    if isinstance(scalars[0], np.generic):
+        return [scalar.item() for scalar in scalars]
+    xp = namespace(scalars[0])
+    return to_host(xp.stack([xp.astype(scalar, scalars[0].dtype) for scalar in scalars])).tolist()
+
+
+def native(array: Array) -> Array:
+    """`array` as numbers; from NumPy, contiguous and in native byte order."""
+    if isinstance(array, np.ndarray):
+        return np.ascontiguousarray(array, np.uint8 if array.dtype == bool else array.dtype.newbyteorder("="))
+    xp = namespace(array)
+    return xp.astype(array, xp.uint8) if array.dtype == xp.bool else array
+
+
+def assign(target: Array, source: Array, *, where: Array | None = None) -> None:
+    """Copy `source`, an array or a number, into `target`, cast to its type, perhaps only in places."""
+    if isinstance(target, np.ndarray):
+        # In one pass, and nearly free where the mask is mostly false.
+        np.copyto(target, source, casting="unsafe", where=True if where is None else where)
+        return
+    xp = namespace(target)
+    source = source if isinstance(source, int | float) else xp.astype(source, target.dtype, copy=False)
+    target[...] = source if where is None else xp.where(where, source, target)
+
+
+def bounded(array: Array, low: float, high: float) -> Array:
+    """`array` clipped. The `clip` of array-api-compat indexes by mask, which waits for the device."""
+    xp = namespace(array)
+    return xp.minimum(xp.maximum(array, low), high)
 
 
 def asarray_like(block: Array, host: np.ndarray) -> Array:
@@ -81,6 +115,11 @@ def union_masks(*masks: Array | None) -> Array | None:
     """The union of masks, where None stands for one that is all false."""
     given = [mask for mask in masks if mask is not None and namespace(mask).any(mask)]
     return reduce(or_, given) if given else None
+
+
+def on_device_of(array: Array) -> AbstractContextManager[Any]:
+    """Makes the array's GPU this thread's current one, which CuPy needs in every thread that works on it."""
+    return array.device if is_cupy_array(array) else nullcontext()
 
 
 def to_device(array: Array, name: str | None) -> Array:

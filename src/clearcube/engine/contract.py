@@ -45,6 +45,7 @@ class Restored:
 
 
 STEPS = ("repair", "destripe", "denoise")
+MOST_HALO = 64
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,8 @@ class Model(ABC):
     basis: np.ndarray | None = None
     """The right factor V, one column for each unit of rank."""
     findings: tuple[Finding, ...] = ()
+    halo: int = 0
+    """Rows of context that `apply` needs, where that is more than its method's; at most `MOST_HALO`."""
 
     @property
     def error(self) -> np.ndarray:
@@ -117,7 +120,7 @@ class Model(ABC):
 
     @abstractmethod
     def apply(self, strip: Strip, wanted: Wanted) -> Restored:
-        """Denoise a strip. Rows within the method's halo of a cut edge are thrown away."""
+        """Denoise a strip. Rows within the halo of a cut edge are thrown away."""
 
     @abstractmethod
     def density(self, residual: np.ndarray, band: int) -> np.ndarray:
@@ -145,14 +148,15 @@ class Model(ABC):
 class Method:
     """How to run one method."""
 
-    fit: Callable[[Strip, Request], tuple[Model, Restored | None]]
-    """Fit a sample. It may also return the denoised sample, which spares a small scene `apply`."""
+    fit: Callable[[Strip, Request], Model]
+    """Fit a sample. Unless that is the whole scene, `survey` of every strip and `adapted` follow."""
     options: tuple[str, ...] = ()
     """The keyword options that it takes, besides `rank` and `max_iter`."""
     halo: int = 0
-    """Rows of context that `apply` needs on each side of a strip."""
-    surveys: bool = False
-    """Whether a large scene gets a pass of `survey` before `apply`."""
+    """Rows of context that `apply` needs on each side of a strip. With any, the sample has square tiles."""
+    working_bytes: int = 10
+    """The memory that `apply` needs for each value, besides the strip and its result."""
+    surveys: bool = True
     common_scale: bool = False
     """Whether all bands share one scale, because the noise model pools them."""
     whole_rows_below: int = 0

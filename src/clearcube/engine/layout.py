@@ -1,83 +1,105 @@
-"""Which parts of a scene are sampled for the fit, and how it is cut into strips."""
+"""Which parts of a scene are sampled for the fit, and how it is cut into strips within a memory budget."""
 
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from clearcube.engine.threads import CORES, even_slices
+from clearcube.engine.contract import Method
+from clearcube.engine.threads import CORES
 
 DEFAULT_MEMORY = 1 << 30
-# Peak working memory for each value under way: stored, standardised, weighed, restored and masked.
-BYTES_PER_VALUE = 48
-# Beyond these sizes a fit learns nothing more, and a strip gains no speed.
-SAMPLE_VALUES = 1 << 23
-SAMPLE_PIXELS = 1 << 19
+# For each value of a strip, besides the method's own work: stored, standardised, denoised, restored, masked.
+STRIP_BYTES = 18
+FIT_BYTES = 48
+# Matrices of bands × bands in float64: those of a fit, and those of each strip's survey.
+FIT_MATRICES, STRIP_MATRICES = 12, 2
+
+WHOLE_VALUES = 1 << 23
+# A larger scene's sample is this share of it, within these bounds.
+SAMPLED_SHARE, FEWEST_VALUES, MOST_VALUES = 1 / 16, 3_000_000, 12_000_000
+FEWEST_PIXELS, MOST_PIXELS = 10_000, 1 << 19
+TILE, PICTURE_TILE, FEW_BANDS = 48, 128, 12
+FEWEST_TILES = 4
+# A method without a halo needs no neighbours, and gains more from seeing every column's faults.
+SHORT_TILE, FEWEST_SAMPLE_ROWS = 3, 40
+
 STRIP_VALUES = 1 << 23
-# Sampled rows and columns come in runs, so that the sample still has patches and stripes in it.
-RUN, SHORT_RUN = 12, 3
-FEWEST_SAMPLE_ROWS = 40
-
-
-@dataclass(frozen=True)
-class StripWindow:
-    """The rows that a strip is read from, and those of them that it gives back."""
-
-    read: slice
-    kept: slice
+SHORTEST_STRIP, TALLEST_STRIP = 64, 160
 
 
 @dataclass(frozen=True)
 class Layout:
     """The plan of reading for one scene."""
 
-    sample_rows: list[slice]
-    sample_cols: np.ndarray | None
-    """None for every column."""
-    cuts: list[StripWindow]
-    """A single cut means that the scene is its own sample."""
+    tile: tuple[int, int]
+    """The rows and columns of each of the sample's tiles."""
+    tiles: int
+    strips: list[slice]
+    """The rows that each strip gives back. All but the last have one height, like the chunks of an array."""
     ahead: int
     """How many strips the memory budget allows to be under way at once."""
+    whole: bool = False
+    """Whether the scene is its own sample, and one strip."""
 
 
-def lay_out(shape: tuple[int, ...], *, halo: int, memory: int | None, whole_rows: bool) -> Layout:
-    """Choose the sample and the strips of a (rows, cols, bands) scene within `memory` bytes."""
+def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra_bytes: int = 0) -> Layout:
+    """Choose the sample and the strips of a (rows, cols, bands) scene within `memory` bytes.
+
+    `extra_bytes` are needed for each value of a strip, for further outputs or a wide dtype.
+    """
     rows, cols, bands = shape
-    budget = (memory or DEFAULT_MEMORY) // BYTES_PER_VALUE
-    pixels = min(min(SAMPLE_VALUES, budget) // bands, SAMPLE_PIXELS)
-    if rows * cols <= pixels or rows == 1:
-        return Layout([slice(0, rows)], None, [StripWindow(slice(0, rows), slice(0, rows))], ahead=1)
-
-    affordable = budget // (cols * bands)
-    if affordable < min(2 * halo + 1, rows):
-        needed = math.ceil(min(2 * halo + 1, rows) * cols * bands * BYTES_PER_VALUE / 2**20)
+    matrix = 8 * bands**2
+    row_bytes = cols * bands * (STRIP_BYTES + extra_bytes + method.working_bytes)
+    least = max(min(2 * method.halo + 1, rows) * row_bytes, min(rows * cols, bands) * bands * FIT_BYTES)
+    room = (memory or DEFAULT_MEMORY) - FIT_MATRICES * matrix
+    if room < least:
+        needed = math.ceil((least + FIT_MATRICES * matrix) / 2**20)
         raise ValueError(
-            f"rows of {cols} columns by {bands} bands need a memory budget of {needed} MB or more"
+            f"rows of {cols} columns by {bands} bands need a memory budget (--memory) of {needed}MB or more"
         )
-    # Two strips at a time hide the reading, unless their halos would then be most of the work.
-    tallest = affordable // 2 if affordable >= 12 * halo + 2 else affordable
-    height = min(tallest - 2 * halo, max(STRIP_VALUES // (cols * bands), 10 * halo, 1))
-    # All strips but the last have one height, which lets them be the chunks of a Zarr array.
-    height = math.ceil(rows / max(2, math.ceil(rows / max(height, 1))))
-    kept = [slice(start, min(start + height, rows)) for start in range(0, rows, height)]
-    cuts = [StripWindow(slice(max(part.start - halo, 0), min(part.stop + halo, rows)), part) for part in kept]
+    if rows * cols * bands <= min(WHOLE_VALUES, room // FIT_BYTES) and rows * row_bytes <= room:
+        return Layout((rows, cols), 1, [slice(0, rows)], ahead=1, whole=True)
 
-    # A method without a halo needs no neighbours, and gains more from seeing every column's faults.
-    width = max(math.isqrt(pixels), pixels // rows, 0 if halo else pixels // FEWEST_SAMPLE_ROWS, 1)
-    sample_width, run = cols if whole_rows else min(cols, width), RUN if halo else SHORT_RUN
-    col_runs = _spread_runs(cols, sample_width, run)
+    affordable = room // row_bytes
+    height = _strip_height(shape, affordable, method.halo)
+    strip_bytes = (height + 2 * method.halo) * row_bytes + STRIP_MATRICES * matrix
+    values = min(max(SAMPLED_SHARE * rows * cols * bands, FEWEST_VALUES), MOST_VALUES)
+    pixels = min(max(values // bands, FEWEST_PIXELS) if method.halo else WHOLE_VALUES // bands, MOST_PIXELS)
+    pixels = int(min(max(pixels, 4 * bands), room // (FIT_BYTES * bands), rows * cols))
+    tile = _tile(shape, pixels, min(rows, height + 2 * method.halo), method)
     return Layout(
-        sample_rows=_spread_runs(rows, max(pixels // sample_width, 2), run),
-        sample_cols=None if sample_width == cols else np.r_[tuple(col_runs)],
-        cuts=cuts,
-        ahead=max(1, min(CORES + 1, affordable // (height + 2 * halo))),
+        tile=tile,
+        tiles=min(max(round(pixels / math.prod(tile)), 1), (rows // tile[0]) * (cols // tile[1])),
+        strips=[slice(start, min(start + height, rows)) for start in range(0, rows, height)],
+        ahead=max(1, min(CORES + 1, room // strip_bytes)),
     )
 
 
-def _spread_runs(length: int, wanted: int, run: int) -> list[slice]:
-    """About `wanted` of `length` lines, as one run in the middle of each of several even parts."""
-    if wanted >= length:
-        return [slice(0, length)]
-    run = min(run, wanted)
-    starts = [(part.start + part.stop - run) // 2 for part in even_slices(length, wanted // run)]
-    return [slice(start, start + run) for start in starts]
+def _strip_height(shape: tuple[int, ...], affordable: int, halo: int) -> int:
+    """It does not depend on the number of cores, so neither does any result."""
+    rows, cols, bands = shape
+    # Three strips at a time keep two cores busy while one is read or written, unless halos are most of that.
+    together = next((count for count in (3, 2) if affordable >= count * (12 * halo + 1)), 1)
+    wanted = max(STRIP_VALUES // (cols * bands), SHORTEST_STRIP if halo else 1)
+    if bands > FEW_BANDS and halo:
+        wanted = min(wanted, max(TALLEST_STRIP, STRIP_VALUES // (8 * cols * bands)))
+    count = math.ceil(rows / max(min(affordable // together - 2 * halo, wanted), 1))
+    return math.ceil(rows / (count + count % 2))
+
+
+def _tile(shape: tuple[int, ...], pixels: int, tallest: int, method: Method) -> tuple[int, int]:
+    """Sides that nearly divide the scene's, so that all of it is within some tile's reach."""
+    rows, cols, bands = shape
+    if bands < method.whole_rows_below:
+        return min(SHORT_TILE, tallest), cols
+    if method.halo:
+        area = min((PICTURE_TILE if bands <= FEW_BANDS else TILE) ** 2, max(pixels // FEWEST_TILES, 1))
+        width = _dividing(cols, max(math.isqrt(area), area // tallest))
+        height = _dividing(rows, max(area // width, 1))
+        return min(height, tallest), width
+    height = min(SHORT_TILE, tallest)
+    width = max(pixels // min(rows, FEWEST_SAMPLE_ROWS), math.isqrt(pixels))
+    return height, cols // math.ceil(cols / width)
+
+
+def _dividing(length: int, side: int) -> int:
+    return length // max(round(length / side), 1)

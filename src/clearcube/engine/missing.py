@@ -1,58 +1,141 @@
-"""Find the values that are not measurements."""
+"""The one meaning of missing: masked, not finite, no-data, undeclared fill, or in a border of zeros."""
+
+import math
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, namespace, to_host, union_masks
+from clearcube.engine.arrays import Array, asarray_like, namespace, to_host, to_host_numbers
 
-# In a picture, black is a colour too; with more bands than that, no measurement is zero in all.
+# In a picture, black is a colour too; with more bands than that, a pixel of zeros needs another reason.
 PICTURE_BANDS = 3
 BORDER_RUN = 10
+EDGES = (np.s_[0, :], np.s_[-1, :], np.s_[:, 0], np.s_[:, -1])
 # A line must be this long to show that its detector is dead.
 DEAD_LENGTH = 16
+# Zeros are counts if this share of a cube's other pixels holds hardly any, or of a picture's touches one.
+NEARLY_EMPTY_SHARE, TOUCHING_SHARE = 0.02, 0.25
 
 
-def find_missing(values: Array, mask: Array | None, nodata: float | None) -> Array | None:
-    """True where a value is masked, not finite, the no-data value or in a zero border; None if none is."""
+class Gaps(NamedTuple):
+    """What a block of rows shows by itself."""
+
+    missing: Array | None
+    zero: np.ndarray | None
+    """(rows, cols), on the host: pixels with zeros and nothing else. None if there is none."""
+    low: float
+    high: float
+    """The extremes, missing values among them; NaN if there is one."""
+
+
+@dataclass(frozen=True)
+class MissingRule:
+    """Which of a scene's values are no measurements, besides those that are masked or not finite."""
+
+    nodata: float | None = None
+    fill: tuple[float, ...] = ()
+    """Levels that were found to be fill, though nothing declared them."""
+    zero_border: bool = False
+    """Whether pixels of nothing but zeros can be a border. Among sparse counts they cannot."""
+
+    def find(self, values: Array, mask: Array | None = None) -> Array | None:
+        """True where one of the (rows, cols, bands) `values` is missing; None if none is."""
+        missing, zero, *_ = self.gaps(values, mask)
+        border = None if zero is None else zero_border(zero, values.shape[2])
+        if border is None:
+            return missing
+        whole = namespace(values).broadcast_to(asarray_like(values, border[..., None]), values.shape)
+        return whole if missing is None else missing | whole
+
+    def gaps(self, values: Array, mask: Array | None) -> Gaps:
+        """All but the border. A clean block costs its two extremes, and a device is waited for twice."""
+        xp, bands = namespace(values), values.shape[2]
+        probes = [xp.any(values[:, :, bands // 2] == 0), *([] if mask is None else [xp.any(mask)])]
+        low, high, some_zero, *masked = to_host_numbers(xp.min(values), xp.max(values), *probes)
+        found = [mask] if any(masked) else []
+        if not math.isfinite(high - low):
+            found.append(~xp.isfinite(values))
+        for level in (self.nodata, *self.fill):
+            if (stored := _storable(level, values)) is not None and not (stored < low or stored > high):
+                found.append(values == stored)
+        missing = xp.broadcast_to(reduce(or_, found), values.shape) if found else None
+        # The probed band may be missing where all the others are zero.
+        seek_zeros = self.zero_border and (some_zero or (found and not low > 0))
+        if not seek_zeros:
+            return Gaps(missing if found and xp.any(missing) else None, None, low, high)
+        zero = values == 0
+        if missing is None:
+            return Gaps(None, _or_none(to_host(xp.all(zero, axis=2))), low, high)
+        empty = xp.all(zero | missing, axis=2) & xp.any(zero, axis=2)
+        empty, holed = to_host(xp.stack([empty, xp.any(missing, axis=2)]))
+        return Gaps(missing if holed.any() else None, _or_none(empty), low, high)
+
+
+def _or_none(mask: np.ndarray) -> np.ndarray | None:
+    return mask if mask.any() else None
+
+
+def _storable(level: float | None, values: Array) -> float | None:
+    """`level` as `values` would hold it, or None if they cannot."""
     xp = namespace(values)
-    found = [] if mask is None else [mask]
-    is_float = xp.isdtype(values.dtype, "real floating")
-    if is_float:
-        found.append(~xp.isfinite(values))
-    if nodata is not None and is_float:
+    if level is None or not math.isfinite(level):
+        return None
+    if xp.isdtype(values.dtype, "real floating"):
         # A header's decimal for float32's lowest value lies just outside the type.
-        limit = float(xp.finfo(values.dtype).max)
-        found.append(values == min(max(float(nodata), -limit), limit))
-    elif nodata is not None and float(nodata).is_integer():
-        limits = xp.iinfo(values.dtype)
-        if limits.min <= nodata <= limits.max:
-            found.append(values == int(nodata))
-    missing = union_masks(*found)
-    missing = union_masks(missing, _zero_border(values, missing))
-    return None if missing is None else xp.broadcast_to(missing, values.shape)
+        limits = xp.finfo(values.dtype)
+        level = min(max(float(level), -float(limits.max)), float(limits.max))
+        return float(np.dtype(f"f{min(limits.bits // 8, 8)}").type(level))
+    limits = xp.iinfo(values.dtype)
+    return int(level) if level == int(level) and limits.min <= level <= limits.max else None
 
 
-def _zero_border(values: Array, missing: Array | None) -> Array | None:
-    """(rows, cols, 1): pixels of an undeclared border, which hold nothing but zeros."""
-    xp = namespace(values)
-    zero = values == 0
-    if not xp.any(zero):
+def zeros_are_counts(sample: np.ndarray, missing: np.ndarray | None) -> bool:
+    """Whether pixels of zeros belong to the scene. A border is abrupt; few counts shade into none."""
+    counted = sample != 0
+    if missing is not None:
+        counted &= ~missing
+    if sample.shape[2] > PICTURE_BANDS:
+        counts = np.count_nonzero(
+            counted.reshape(-1, sample.shape[2])[:: counted[..., 0].size // 20_000 | 1], 1
+        )
+        nearly_empty = (counts > 0) & (counts <= min(3, sample.shape[2] // 4))
+        return nearly_empty.sum() > NEARLY_EMPTY_SHARE * np.count_nonzero(counts)
+    lit = reduce(or_, np.moveaxis(counted, 2, 0))
+    dark = ~lit if missing is None else ~lit & ~missing[..., 0]
+    touching = lit[1:, 1:] & (dark[:-1, 1:] | dark[1:, :-1])
+    return touching.sum() > TOUCHING_SHARE * lit.sum()
+
+
+def zero_border(zero: np.ndarray, bands: int) -> np.ndarray | None:
+    """Of the (rows, cols) pixels with nothing but zeros, those that make a border; None if none does."""
+    if bands > PICTURE_BANDS:
+        # A thin line is a dead detector.
+        long_axes = [axis for axis in (0, 1) if zero.shape[axis] >= DEAD_LENGTH]
+        dead = [thin_lines(zero.all(axis=axis), axis)[..., 0] for axis in long_axes]
+        return _or_none(reduce(lambda border, lines: border & ~lines, dead, zero))
+    # Black that runs along an edge, and all that it touches; lone black pixels and dead lines are faults.
+    edges = [edge for edge in EDGES if zero[edge].sum() >= BORDER_RUN]
+    if not edges:
         return None
-    blank = xp.all(zero if missing is None else zero | missing, axis=2, keepdims=True)
-    if not xp.any(blank):
-        return None
-    if values.shape[2] > PICTURE_BANDS:
-        # A thin blank line is a dead detector.
-        long_axes = (axis for axis in (0, 1) if blank.shape[axis] >= DEAD_LENGTH)
-        dead = union_masks(*(thin_lines(xp.all(blank, axis=axis, keepdims=True), axis) for axis in long_axes))
-        return blank if dead is None else blank & ~dead
     from scipy import ndimage
 
-    # Black that runs along an edge, and all that it touches; lone black pixels and dead lines are faults.
-    black = to_host(blank)[..., 0]
-    seeds = np.zeros_like(black)
-    for edge in (np.s_[0, :], np.s_[-1, :], np.s_[:, 0], np.s_[:, -1]):
-        seeds[edge] |= ndimage.binary_opening(black[edge], np.ones(BORDER_RUN))
-    return asarray_like(values, ndimage.binary_propagation(seeds, mask=black)[..., None])
+    seeds = np.zeros_like(zero)
+    for edge in edges:
+        seeds[edge] |= ndimage.binary_opening(zero[edge], np.ones(BORDER_RUN))
+    return _or_none(ndimage.binary_propagation(seeds, mask=zero))
+
+
+def informative(values: Array, missing: Array | None) -> Array:
+    """(rows, cols): pixels with a value that is there and unlike its neighbour's, as no kind of fill is."""
+    xp = namespace(values)
+    pixels = xp.reshape(values, (-1, values.shape[2]))
+    differs = xp.ones(pixels.shape, dtype=xp.bool, device=values.device)
+    differs[1:, :] = pixels[1:, :] != pixels[:-1, :]
+    differs = xp.reshape(differs, values.shape)
+    return xp.any(differs if missing is None else differs & ~missing, axis=2)
 
 
 def thin_lines(lines: Array, axis: int) -> Array:

@@ -3,11 +3,11 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -70,7 +70,9 @@ def single_threaded_blas() -> Iterator[None]:
                 keeper.submit(_blas_limit.close).result()
 
 
-def in_order(function: Callable[[Item], Outcome], items: Iterable[Item], *, ahead: int) -> Iterator[Outcome]:
+def in_order(
+    function: Callable[[Item], Outcome], items: Iterable[Item], *, ahead: int
+) -> Generator[Outcome, None, None]:
     """Yield `function` of each item, in order, with at most `ahead` items under way at once."""
     if ahead <= 1 or getattr(_thread, "in_pool", False):
         yield from map(function, items)
@@ -89,9 +91,43 @@ def in_order(function: Callable[[Item], Outcome], items: Iterable[Item], *, ahea
 
 
 def parallel_map(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    """`function` of each item, in order, on all cores."""
+    """`function` of each item, in order. The caller works through them, and any idle core joins in.
+
+    So calls may nest, and the blocks of a few strips can occupy many cores.
+    """
     items = list(items)
-    return list(in_order(function, items, ahead=len(items)))
+    if len(items) < 2 or CORES < 2:
+        return list(map(function, items))
+    outcomes: list[Any] = [None] * len(items)
+    waiting = deque(enumerate(items))
+    # A helper that never starts stays in the pool's queue, and must not keep the caller's arrays alive.
+    work = [(function, outcomes)]
+    with single_threaded_blas():
+        pool = _pool(os.getpid())
+        helpers = [pool.submit(_work_through, waiting, work) for _ in range(min(CORES, len(items)) - 1)]
+        try:
+            _work_through(waiting, work)
+        finally:
+            started = [helper for helper in helpers if not helper.cancel()]
+            wait(started)
+            work.clear()
+    for helper in started:
+        helper.result()
+    return outcomes
+
+
+def _work_through(waiting: deque[tuple[int, Any]], work: list[Any]) -> None:
+    function, outcomes = work[0]
+    try:
+        while True:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return
+            outcomes[index] = function(item)
+    finally:
+        # After an error, nobody begins another item.
+        waiting.clear()
 
 
 def blocks(array: Array, *, values_each: int | None = None) -> list[slice]:
@@ -101,8 +137,7 @@ def blocks(array: Array, *, values_each: int | None = None) -> list[slice]:
     """
     length = array.shape[0]
     values = array.size if values_each is None else length * values_each
-    on_gpu = "cupy" in namespace(array).__name__
-    count = -(-values // (DEVICE_BLOCK_VALUES if on_gpu else HOST_BLOCK_VALUES))
+    count = -(-values // (HOST_BLOCK_VALUES if isinstance(array, np.ndarray) else DEVICE_BLOCK_VALUES))
     return even_slices(length, max(1, min(length, count)))
 
 

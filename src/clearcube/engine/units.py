@@ -1,21 +1,21 @@
 """Between a scene's own units and the standard units that methods work in."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, count_by_band, namespace, to_host
+from clearcube.engine.arrays import Array, asarray_like, assign, bounded, namespace, zeros
 from clearcube.engine.contract import Strip
-from clearcube.engine.missing import find_missing
+from clearcube.engine.fill import Extent
+from clearcube.engine.missing import MissingRule, zero_border
 from clearcube.engine.threads import blocks, parallel_map
 
-QUANTILE_PIXELS = 1024
-# A band that is nearly all missing, with fewer values than this, cannot be fitted and passes through.
-FEWEST_VALUES = 300
 # Wild values are held within this many spreads, so that their squares still add up in float32.
 WILDEST = 1e9
+# NumPy loops slowly over a shorter last axis than this.
+SHORT_AXIS = 32
 
 
 @dataclass(frozen=True)
@@ -26,62 +26,114 @@ class Units:
     """Indices of the bands that are denoised; the others pass through."""
     offset: np.ndarray
     scale: np.ndarray
-    nodata: float | None
+    missing: MissingRule = field(default_factory=MissingRule)
+    extent: Extent = field(default_factory=Extent)
+    labels: tuple[int, ...] = ()
+    """The bands that pass through because they hold flags or classes."""
+
+    def with_fill(self, levels: set[float]) -> "Units":
+        """These units, with further levels of undeclared fill."""
+        fill = tuple(sorted({*self.missing.fill, *levels} - {self.missing.nodata}))
+        return replace(self, missing=replace(self.missing, fill=fill))
 
     def standardise(self, stored: Array, mask: Array | None, start: int = 0) -> Strip:
-        """The usable bands of `stored` as a strip in standard units."""
-        xp = namespace(stored)
-        stored = self.usable(stored)
-        if mask is not None and mask.shape[2] > 1:
-            mask = self.usable(mask)
-        missing = find_missing(stored, mask, self.nodata)
-        values = xp.empty(stored.shape, dtype=xp.float32, device=stored.device)
+        """The usable bands of `stored` as a strip in standard units, in one pass through the cache."""
+        xp, shape = namespace(stored), (*stored.shape[:2], self.bands.size)
+        values = xp.empty(shape, dtype=xp.float32, device=stored.device)
+        if not self.bands.size:
+            return Strip(values, None, start)
+        # Memory that is never written costs nothing.
+        missing, zero = zeros(stored, shape, xp.bool), np.zeros(shape[:2], bool)
+        offset, scale = self._beside(stored)
+        reach = WILDEST * self.scale
+        tame = float((self.offset - reach).max()), float((self.offset + reach).min())
 
-        def convert(rows: slice) -> None:
-            part = xp.astype(stored[rows, ...], float_dtype(stored), copy=False)
+        def convert(rows: slice) -> bool:
+            part, target = self.usable(stored[rows, ...]), values[rows, ...]
+            gaps = self.missing.gaps(part, self.usable_mask(None if mask is None else mask[rows, ...]))
+            work = target if offset.dtype == xp.float32 else xp.empty_like(part, dtype=offset.dtype)
             with np.errstate(over="ignore", invalid="ignore"):
-                part = part - asarray_like(part, self.offset)
-                part /= asarray_like(part, self.scale)
-            if missing is not None:
-                part[missing[rows, ...]] = 0
-            values[rows, ...] = xp.astype(xp.clip(part, -WILDEST, WILDEST), xp.float32, copy=False)
+                assign(work, part)
+                work -= offset
+                work /= scale
+            if not tame[0] <= gaps.low <= gaps.high <= tame[1]:
+                work = bounded(work, -WILDEST, WILDEST)
+            if work is not target:
+                assign(target, work)
+            if gaps.missing is not None:
+                missing[rows, ...] = gaps.missing
+                assign(target, 0.0, where=gaps.missing)
+            if gaps.zero is not None:
+                zero[rows] = gaps.zero
+            return gaps.missing is not None
 
-        parallel_map(convert, blocks(values))
-        return Strip(values, missing, start)
+        some_missing = any(parallel_map(convert, blocks(values)))
+        if zero.any() and (border := zero_border(zero, shape[2])) is not None:
+            pixels = asarray_like(stored, border[..., None])
+            missing |= pixels
+            assign(values, 0.0, where=pixels)
+            some_missing = True
+        return Strip(values, missing if some_missing else None, start)
 
-    def restore(self, values: Array, stored: Array, missing: Array | None) -> Array:
-        """`values` in the scene's units, with missing values and unused bands just as in `stored`."""
-        xp = namespace(values)
-        cube = xp.empty(stored.shape, dtype=float_dtype(stored), device=stored.device)
+    def restore(self, values: Array, given: Strip, stored: Array, out: Array) -> None:
+        """Write a method's `values` for the strip `given` into `out`, in the scene's units.
+
+        What is missing, what passes through and what the method did not change is `stored`, bit for bit.
+        """
+        xp, every_band = namespace(out), self.bands.size == stored.shape[2]
+        offset, scale = self._beside(stored)
 
         def convert(rows: slice) -> None:
-            part = xp.astype(values[rows, ...], cube.dtype, copy=False)
-            part = part * asarray_like(part, self.scale)
-            part += asarray_like(part, self.offset)
-            original = stored[rows, ...]
-            if missing is not None:
-                part = xp.where(missing[rows, ...], xp.astype(self.usable(original), cube.dtype), part)
-            cube[rows, ...] = self.all_bands(part, original)
+            part, original, target = values[rows, ...], stored[rows, ...], out[rows, ...]
+            work = target if every_band else xp.empty_like(part, dtype=out.dtype)
+            assign(work, part)
+            work *= scale
+            work += offset
+            same = part == given.values[rows, ...]
+            if given.missing is not None:
+                same |= given.missing[rows, ...]
+            if every_band:
+                assign(target, original, where=same)
+                return
+            assign(target, original)
+            for usable, placed in self._runs:
+                assign(target[:, :, placed], work[:, :, usable], where=~same[:, :, usable])
 
-        parallel_map(convert, blocks(cube))
-        return cube
+        parallel_map(convert, blocks(out))
 
     def usable(self, cube: Array) -> Array:
         """The usable bands of `cube`."""
-        if self.bands.size == cube.shape[2]:
-            return cube
-        return namespace(cube).take(cube, asarray_like(cube, self.bands), axis=2)
+        parts = [cube[:, :, placed] for _, placed in self._runs] or [cube[:, :, :0]]
+        return parts[0] if len(parts) == 1 else namespace(cube).concat(parts, axis=2)
 
-    def all_bands(self, usable: Array, others: Array) -> Array:
-        """The inverse of `usable`, with the remaining bands taken from `others`."""
-        if self.bands.size == others.shape[2]:
-            return usable
-        merged = namespace(others).astype(others, usable.dtype)
+    def usable_mask(self, mask: Array | None) -> Array | None:
+        """The same for a mask, which may have one layer for all bands."""
+        return mask if mask is None or mask.shape[2] == 1 else self.usable(mask)
+
+    def spread(self, usable: Array, out: Array) -> None:
+        """The inverse of `usable`: write those bands into their places in `out`."""
+        for inner, placed in self._runs:
+            assign(out[:, :, placed], usable[:, :, inner])
+
+    @cached_property
+    def _runs(self) -> list[tuple[slice, slice]]:
+        """Each run of consecutive bands, as a slice of the usable bands and as one of all bands."""
         breaks = [0, *(np.flatnonzero(np.diff(self.bands) > 1) + 1).tolist(), self.bands.size]
-        for first, last in pairwise(breaks if self.bands.size else ()):
-            begin = int(self.bands[first])
-            merged[:, :, begin : begin + last - first] = usable[:, :, first:last]
-        return merged
+        return [
+            (slice(first, last), slice(int(self.bands[first]), int(self.bands[last - 1]) + 1))
+            for first, last in pairwise(breaks)
+            if first < last
+        ]
+
+    def _beside(self, stored: Array) -> list[Array]:
+        """The offset and the scale, on the device of `stored` and in the precision that it needs."""
+        repeats = (stored.shape[1] if self.bands.size < SHORT_AXIS else 1, 1)
+        return [
+            namespace(stored).asarray(
+                np.tile(per_band, repeats), dtype=float_dtype(stored), device=stored.device
+            )
+            for per_band in (self.offset, self.scale)
+        ]
 
 
 def float_dtype(stored: Array) -> object:
@@ -90,47 +142,3 @@ def float_dtype(stored: Array) -> object:
     if xp.isdtype(stored.dtype, "real floating"):
         return xp.float32 if xp.finfo(stored.dtype).bits <= 32 else xp.float64
     return xp.float32 if xp.iinfo(stored.dtype).bits <= 16 else xp.float64
-
-
-def measure_units(
-    sample: Array, mask: Array | None, *, nodata: float | None, bad_bands: tuple[int, ...], common_scale: bool
-) -> Units:
-    """Find the bands of `sample` that vary, and a centre and spread for each that outliers cannot move."""
-    xp = namespace(sample)
-    missing = find_missing(sample, mask, nodata)
-    if missing is not None and xp.all(missing):
-        raise ValueError("every value is missing (masked, NaN, no-data or zero): there is nothing to denoise")
-
-    rows, cols, _ = sample.shape
-    step = max(1, math.isqrt(rows * cols // QUANTILE_PIXELS))
-    grid = np.s_[::step, ::step, :]
-    low, centre, high = _quantiles(sample[grid], None if missing is None else missing[grid], 0.1)
-    scale = high / 2 - low / 2
-    # The thinned pixels may have missed all that varies in these bands.
-    doubtful = np.flatnonzero(~(scale > 0))
-    if doubtful.size:
-        picked = asarray_like(sample, doubtful)
-        gaps = None if missing is None else xp.take(missing, picked, axis=2)
-        least, middle, most = _quantiles(xp.take(sample, picked, axis=2), gaps, 0.0)
-        centre[doubtful], scale[doubtful] = middle, most / 2 - least / 2
-
-    if missing is not None:
-        there = count_by_band(~missing)
-        scale[there < min(FEWEST_VALUES, there.max() / 10)] = 0
-
-    usable = np.setdiff1d(np.flatnonzero(scale > 0), bad_bands)
-    scale = scale[usable]
-    if common_scale and usable.size:
-        scale = np.full_like(scale, np.median(scale))
-    return Units(usable, centre[usable], scale, nodata)
-
-
-def _quantiles(cube: Array, absent: Array | None, tail: float) -> np.ndarray:
-    """Per band, the `tail`, middle and 1 - `tail` quantiles of the values present; NaN if there is none."""
-    by_band = np.array(to_host(cube).reshape(-1, cube.shape[2]).T, dtype=np.float64, order="C")
-    if absent is not None:
-        by_band[to_host(absent).reshape(-1, cube.shape[2]).T] = np.nan
-    by_band.sort(axis=1)
-    last = np.maximum((~np.isnan(by_band)).sum(axis=1) - 1, 0)
-    ranks = np.rint(np.outer(last, [tail, 0.5, 1 - tail])).astype(np.intp)
-    return np.take_along_axis(by_band, ranks, axis=1).T.copy()

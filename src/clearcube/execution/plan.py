@@ -1,65 +1,78 @@
-"""A method fitted to one scene, and the pure steps that every way of running it shares.
-
-    sample  = gather(sample_part(rows) for the layout's sampled rows)
-    plan    = fit(sample)
-    plan    = plan.adapted(sum of plan.survey(rows) over the strips)     if the method surveys
-    piece   = plan.apply(rows) for each strip
-
-`pipeline` runs these steps on threads, and `cluster` runs them as a Dask graph.
-"""
+"""A method fitted to one detector of one scene, and what it does with rows of that scene."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clearcube import methods
-from clearcube.engine.arrays import Array, Progress, asarray_like, namespace, to_device, to_host, zeros
-from clearcube.engine.contract import Model, Request, Restored, Strip, Wanted
-from clearcube.engine.layout import Layout, lay_out
+from clearcube.engine.arrays import Array, Progress, asarray_like, assign, namespace, to_host, zeros
+from clearcube.engine.contract import Model, Request, Strip, Wanted
+from clearcube.engine.measure import measure_units
 from clearcube.engine.settings import Settings
-from clearcube.engine.threads import single_threaded_blas
-from clearcube.engine.units import Units, measure_units
+from clearcube.engine.units import Units, float_dtype
+from clearcube.execution.scene import InputStrip, OutputStrip
 from clearcube.methods.unchanged import Unchanged
 
 # A band is mostly rebuilt when its noise holds more than this share of its variance.
 REBUILT_NOISE_SHARE = 0.5
 
 
-@dataclass(frozen=True)
-class InputStrip:
-    """Consecutive rows of a scene as they are stored."""
+class Surveyed(NamedTuple):
+    """What some rows add to a plan. Surveys add: the lists join and the statistics grow."""
 
-    stored: Array
-    mask: Array | None = None
-    """True where missing: (rows, cols, 1) or (rows, cols, bands)."""
-    start: int = 0
-
-
-@dataclass(frozen=True)
-class OutputStrip:
-    """Finished rows in the scene's units. Masks have the shape of `cube`; None means all false."""
-
-    start: int
-    stored: Array
-    cube: Array
-    replaced: Array | None
-    saturated: Array | None
-    untouched: Array | None
-    """Missing values and bands that pass through, which `cube` holds as they were."""
-    coefficients: Array | None
+    fill: list[float]
+    statistics: Any
 
 
 @dataclass(frozen=True)
 class Plan:
-    """All that is needed to denoise any rows of one scene."""
+    """All that is needed to denoise one detector's bands in any rows of a scene."""
 
     settings: Settings
+    """As they apply to these bands."""
+    bands: slice
     shape: tuple[int, int, int]
     units: Units
     model: Model
     variance: np.ndarray
     """Of each usable band of the sample, in standard units."""
+
+    @classmethod
+    def fit(
+        cls,
+        sample: InputStrip,
+        tile_rows: int,
+        shape: tuple[int, int, int],
+        bands: slice,
+        settings: Settings,
+        progress: Progress | None,
+    ) -> "Plan":
+        """Fit the method to some bands of the sample of a scene of this shape."""
+        method = methods.by_name(settings.method)
+        sample, settings = sample.part(bands=bands).on(), settings.for_bands(range(shape[2])[bands])
+        host = sample.on("cpu")
+        units = measure_units(
+            host.stored,
+            host.mask,
+            nodata=settings.nodata,
+            bad_bands=settings.bad_bands,
+            common_scale=method.common_scale,
+        )
+        placed = sample.on(settings.device)
+        strip = units.standardise(placed.stored, placed.mask)
+        request = Request(
+            scene_shape=(shape[0], shape[1], units.bands.size),
+            units=units,
+            tile_rows=tile_rows,
+            rank=settings.rank,
+            max_iter=settings.max_iter,
+            keep=None if settings.keep is None else settings.keep[:, units.bands] / units.scale,
+            options=settings.options,
+            progress=progress,
+        )
+        model = method.fit(strip, request) if units.bands.size else Unchanged.of(0)
+        return cls(settings, bands, (*shape[:2], sample.stored.shape[2]), units, model, _variance(strip))
 
     @property
     def noise(self) -> np.ndarray:
@@ -75,8 +88,13 @@ class Plan:
 
     @property
     def unchanged_bands(self) -> tuple[int, ...]:
-        """Bands that pass through: constant, wholly missing or marked bad."""
+        """Bands that pass through: constant, wholly missing, marked bad, or holding flags or classes."""
         return tuple(np.setdiff1d(np.arange(self.shape[2]), self.units.bands).tolist())
+
+    @property
+    def halo(self) -> int:
+        """Rows of context that `apply` needs on each side of a strip."""
+        return max(self.model.halo, methods.by_name(self.settings.method).halo)
 
     def density(self, residual: np.ndarray, band: int) -> np.ndarray:
         """The fitted density of the noise in a denoised band, at `residual` in the scene's units."""
@@ -84,138 +102,84 @@ class Plan:
         scale = self.units.scale[index]
         return self.model.density(np.asarray(residual) / scale, index) / scale
 
-    def survey(self, rows: InputStrip) -> Any:
-        """The model's statistics of these rows, which come without a halo; they add over strips."""
-        with single_threaded_blas():
-            return self.model.survey(_standardise(self.units, _placed(rows, self.settings.device)))
+    def survey(self, rows: InputStrip) -> Surveyed:
+        """The fill that these rows hold, and the model's statistics of them. They come without a halo."""
+        rows, units = rows.part(bands=self.bands).on(self.settings.device), self.units
+        if units.bands.size:
+            units = units.with_fill(
+                units.extent.fill_in(units.usable(rows.stored), units.usable_mask(rows.mask))
+            )
+        statistics = self.model.survey(units.standardise(rows.stored, rows.mask, rows.start))
+        return Surveyed(list(units.missing.fill), statistics)
 
-    def adapted(self, statistics: Any) -> "Plan":
+    def adapted(self, survey: Surveyed) -> "Plan":
         """This plan, completed by the summed surveys of the whole scene."""
-        with single_threaded_blas():
-            return replace(self, model=self.model.adapted(statistics))
+        return replace(
+            self, units=self.units.with_fill(set(survey.fill)), model=self.model.adapted(survey.statistics)
+        )
 
-    def apply(self, rows: InputStrip, kept: slice) -> OutputStrip:
-        """Denoise `rows`, and give back the scene's rows `kept`; the rest is halo."""
-        with single_threaded_blas():
-            strip = _standardise(self.units, _placed(rows, self.settings.device))
-            return self.finish(rows, strip, self.model.apply(strip, Wanted()), kept)
-
-    def finish(self, rows: InputStrip, strip: Strip, restored: Restored, kept: slice) -> OutputStrip:
-        """Crop the halo, and return to the units, the bands and the device of `rows`."""
-        inner = slice(kept.start - rows.start, kept.stop - rows.start)
-        stored = rows.stored[inner, ...]
-        xp = namespace(stored)
+    def apply(self, rows: InputStrip, kept: slice, out: Array) -> OutputStrip:
+        """Denoise `rows`, and write the scene's rows `kept` into `out`; the rest is halo."""
+        rows = rows.part(bands=self.bands)
+        placed, inner = rows.on(self.settings.device), slice(kept.start - rows.start, kept.stop - rows.start)
+        strip = self.units.standardise(placed.stored, placed.mask, rows.start)
+        restored = self.model.apply(strip, Wanted())
 
         def crop(array: Array | None) -> Array | None:
-            if array is None:
-                return None
-            if namespace(array) is xp:
-                return array[inner, ...]
-            return xp.asarray(to_host(array[inner, ...]), device=stored.device)
+            return None if array is None else array[inner, ...]
 
-        def flags(mask: Array | None) -> Array | None:
-            if mask is None:
-                return None
-            mask = mask if missing is None else mask & ~missing
-            return self.units.all_bands(mask, zeros(stored, stored.shape, xp.bool))
+        def back(array: Array | None) -> Array | None:
+            """On the device that the rows came from."""
+            if array is None or namespace(array) is namespace(out):
+                return array
+            return namespace(out).asarray(to_host(array), device=out.device)
 
-        missing = crop(strip.missing)
-        untouched = missing
-        if self.unchanged_bands:
-            usable = zeros(stored, (*stored.shape[:2], self.units.bands.size), xp.bool)
-            others = ~zeros(stored, stored.shape, xp.bool)
-            untouched = self.units.all_bands(usable if missing is None else missing, others)
-        cube, saturated = (
-            self.units.restore(crop(restored.values), stored, missing),
-            flags(crop(restored.saturated)),
+        stored, given = placed.stored[inner, ...], Strip(strip.values[inner, ...], crop(strip.missing))
+        xp = namespace(stored)
+        cube = (
+            out
+            if xp is namespace(out)
+            else xp.empty(out.shape, dtype=float_dtype(stored), device=stored.device)
+        )
+        self.units.restore(restored.values[inner, ...], given, stored, cube)
+        replaced, saturated = (
+            self._flags(crop(mask), given.missing) for mask in (restored.replaced, restored.saturated)
         )
         if saturated is not None:
-            cube = xp.where(saturated, xp.maximum(cube, xp.astype(stored, cube.dtype)), cube)
+            assign(cube, stored, where=saturated & (cube < xp.astype(stored, cube.dtype, copy=False)))
+        if cube is not out:
+            assign(out, back(cube))
         return OutputStrip(
             start=kept.start,
-            stored=stored,
-            cube=cube,
-            replaced=flags(crop(restored.replaced)),
-            saturated=saturated,
-            untouched=untouched,
-            coefficients=crop(restored.coefficients),
+            stored=rows.stored[inner, ...],
+            cube=out,
+            replaced=back(replaced),
+            saturated=back(saturated),
+            untouched=self._untouched(back(given.missing), out),
+            coefficients=back(crop(restored.coefficients)),
         )
 
+    def _flags(self, mask: Array | None, missing: Array | None) -> Array | None:
+        """A method's mask over all bands, and false where a value is missing."""
+        if mask is None or (isinstance(mask, np.ndarray) and not mask.any()):
+            return None
+        return self._over_all_bands(mask if missing is None else mask & ~missing)
 
-def check_and_lay_out(shape: tuple[int, ...], settings: Settings) -> Layout:
-    """Refuse settings that do not suit a scene of this shape, and choose how to read it."""
-    method = methods.by_name(settings.method)
-    given = [*settings.options, *(["keep"] if settings.keep is not None else [])]
-    if unknown := [name for name in given if name not in method.options]:
-        raise ValueError(f"method {settings.method!r} has no option {unknown[0]!r}")
-    if 0 in shape:
-        raise ValueError(f"the cube is empty: its shape is {shape}")
-    bands = shape[2]
-    if outside := [band for band in settings.bad_bands if not 0 <= band < bands]:
-        raise ValueError(f"bad_bands must lie between 0 and {bands - 1}, got {outside[0]}")
-    if settings.keep is not None and settings.keep.shape[1:] != (bands,):
-        raise ValueError(f"keep must be (spectra, {bands}), one value a band; got {settings.keep.shape}")
-    whole_rows = bands - len(settings.bad_bands) < method.whole_rows_below
-    return lay_out(shape, halo=method.halo, memory=settings.memory, whole_rows=whole_rows)
+    def _untouched(self, missing: Array | None, cube: Array) -> Array | None:
+        if not self.unchanged_bands:
+            return missing
+        passed = asarray_like(cube, np.isin(np.arange(self.shape[2]), self.unchanged_bands))
+        if missing is None:
+            return namespace(cube).broadcast_to(passed, cube.shape)
+        return self._over_all_bands(missing) | passed
 
-
-def sample_part(rows: InputStrip, cols: np.ndarray | None) -> InputStrip:
-    """The sampled columns of some sampled rows."""
-    if cols is None:
-        return rows
-    xp, picked = namespace(rows.stored), asarray_like(rows.stored, cols)
-    mask = None if rows.mask is None else xp.take(rows.mask, picked, axis=1)
-    return InputStrip(xp.take(rows.stored, picked, axis=1), mask)
-
-
-def gather(parts: list[InputStrip]) -> InputStrip:
-    """Stack the parts of a sample."""
-    if len(parts) == 1:
-        return parts[0]
-    xp = namespace(parts[0].stored)
-    mask = None if parts[0].mask is None else xp.concat([part.mask for part in parts])
-    return InputStrip(xp.concat([part.stored for part in parts]), mask)
-
-
-def fit(
-    sample: InputStrip, shape: tuple[int, int, int], settings: Settings, progress: Progress | None = None
-) -> tuple[Plan, OutputStrip | None]:
-    """Fit the method to a sample of a scene. If the sample is the scene, also give the finished scene."""
-    method = methods.by_name(settings.method)
-    placed = _placed(sample, settings.device)
-    with single_threaded_blas():
-        units = measure_units(
-            placed.stored,
-            placed.mask,
-            nodata=settings.nodata,
-            bad_bands=settings.bad_bands,
-            common_scale=method.common_scale,
-        )
-        strip = _standardise(units, placed)
-        request = Request(
-            scene_shape=(shape[0], shape[1], units.bands.size),
-            units=units,
-            tile_rows=strip.values.shape[0],
-            rank=settings.rank,
-            max_iter=settings.max_iter,
-            keep=None if settings.keep is None else settings.keep[:, units.bands] / units.scale,
-            options=settings.options,
-            progress=progress,
-        )
-        model, restored = method.fit(strip, request) if units.bands.size else (Unchanged.of(0), None)
-        plan = Plan(settings, shape, units, model, _variance(strip))
-        if tuple(sample.stored.shape) != shape:
-            return plan, None
-        return plan, plan.finish(sample, strip, restored or model.apply(strip, Wanted()), slice(0, shape[0]))
-
-
-def _placed(rows: InputStrip, device: str | None) -> InputStrip:
-    mask = None if rows.mask is None else to_device(rows.mask, device)
-    return InputStrip(to_device(rows.stored, device), mask, rows.start)
-
-
-def _standardise(units: Units, rows: InputStrip) -> Strip:
-    return units.standardise(rows.stored, rows.mask, rows.start)
+    def _over_all_bands(self, usable: Array) -> Array:
+        """With zeros in the bands that pass through."""
+        if usable.shape[2] == self.shape[2]:
+            return usable
+        every = zeros(usable, (*usable.shape[:2], self.shape[2]))
+        self.units.spread(usable, every)
+        return every
 
 
 def _variance(strip: Strip) -> np.ndarray:

@@ -1,18 +1,64 @@
-"""A scene with its masks and detectors, denoised one detector at a time and joined again by rows."""
+"""A scene with its masks and detectors, and the rows that are read from it and given back."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, Progress, namespace, zeros
-from clearcube.engine.layout import DEFAULT_MEMORY
-from clearcube.engine.settings import Settings
-from clearcube.execution import pipeline
-from clearcube.execution.plan import OutputStrip, Plan, check_and_lay_out
+from clearcube.engine.arrays import Array, namespace, native, to_device
 
-ARRAYS = tuple(field.name for field in fields(OutputStrip) if field.name != "start")
+
+@dataclass(frozen=True)
+class InputStrip:
+    """Consecutive rows of a scene as they are stored."""
+
+    stored: Array
+    mask: Array | None = None
+    """True where missing: (rows, cols, 1) or (rows, cols, bands)."""
+    start: int = 0
+
+    def part(
+        self, rows: slice = slice(None), cols: slice = slice(None), bands: slice = slice(None)
+    ) -> "InputStrip":
+        """A view; `rows` count from the strip's first."""
+        mask = self.mask
+        if mask is not None:
+            mask = mask[rows, cols, bands if mask.shape[2] > 1 else slice(None)]
+        return InputStrip(self.stored[rows, cols, bands], mask, self.start + (rows.start or 0))
+
+    def on(self, device: str | None = None) -> "InputStrip":
+        """Ready to be computed with, on the named device or where it is."""
+        mask = None if self.mask is None else to_device(self.mask, device)
+        return InputStrip(to_device(native(self.stored), device), mask, self.start)
+
+    @staticmethod
+    def stack(parts: list["InputStrip"]) -> "InputStrip":
+        """The parts one below the other."""
+        if len(parts) == 1:
+            return parts[0]
+        xp = namespace(parts[0].stored)
+        mask = None if parts[0].mask is None else xp.concat([part.mask for part in parts])
+        return InputStrip(xp.concat([part.stored for part in parts]), mask, parts[0].start)
+
+
+@dataclass(frozen=True)
+class OutputStrip:
+    """Finished rows in the scene's units. Masks have the shape of `cube`; None means all false."""
+
+    start: int
+    stored: Array
+    cube: Array
+    replaced: Array | None = None
+    saturated: Array | None = None
+    untouched: Array | None = None
+    """Missing values and bands that pass through, which `cube` holds as they were."""
+    coefficients: Array | None = None
+
+    @property
+    def rows(self) -> slice:
+        """The scene's rows that this holds."""
+        return slice(self.start, self.start + self.cube.shape[0])
 
 
 @dataclass(frozen=True)
@@ -34,121 +80,8 @@ class Scene:
         rows, cols, bands = self.values.shape
         return rows, cols, bands
 
-    def stored(self, rows: slice, bands: slice) -> Array:
-        """Some rows of some bands; from NumPy, as contiguous numbers in native byte order."""
-        block = self.values[rows, ...][:, :, bands]
-        if not isinstance(block, np.ndarray):
-            return block
-        return np.ascontiguousarray(block, np.uint8 if block.dtype == bool else block.dtype.newbyteorder("="))
-
-    def missing(self, rows: slice, bands: slice) -> Array | None:
-        """Where any mask hides those values."""
-        merged = None
-        for mask in self.masks:
-            block = mask[rows, ...][:, :, bands if mask.shape[2] > 1 else slice(None)]
-            xp = namespace(block)
-            block = xp.astype(block, xp.bool, copy=False)
-            merged = block if merged is None else merged | block
-        return merged
-
-
-@dataclass(frozen=True)
-class Detector:
-    """The bands of a scene that are denoised together, with the settings as they apply to them."""
-
-    bands: slice
-    shape: tuple[int, int, int]
-    settings: Settings
-
-
-@dataclass(frozen=True)
-class _Window:
-    """One detector's values or mask, as the pipeline reads them."""
-
-    read: Callable[[slice, slice], Array]
-    bands: slice
-    shape: tuple[int, int, int]
-
-    def __getitem__(self, index: tuple[slice, Any]) -> Array:
-        return self.read(index[0], self.bands)
-
-
-def detectors(scene: Scene, settings: Settings) -> list[Detector]:
-    """Check the settings against the scene, and share them out among its detectors."""
-    check_and_lay_out(scene.shape, settings)
-    if len(scene.segments) == 1:
-        return [Detector(slice(None), scene.shape, settings)]
-    found = []
-    for bands in scene.segments:
-        own = range(scene.shape[2])[bands]
-        keep = None if settings.keep is None else settings.keep[settings.keep[:, bands].any(axis=1), bands]
-        share = replace(
-            settings,
-            bad_bands=tuple(own.index(band) for band in settings.bad_bands if band in own),
-            keep=keep if keep is not None and keep.size else None,
-            memory=-(-(settings.memory or DEFAULT_MEMORY) * len(own) // scene.shape[2]),
-        )
-        found.append(Detector(bands, (*scene.shape[:2], len(own)), share))
-    return found
-
-
-def run(
-    scene: Scene, settings: Settings, progress: Progress | None = None
-) -> tuple[tuple[Plan, ...], Generator[OutputStrip, None, None]]:
-    """Fit each detector now, and return the plans with a generator of finished rows of all bands."""
-    parts = detectors(scene, settings)
-    done = [0.0] * len(parts)
-
-    def start(index: int, part: Detector) -> tuple[Plan, Iterator[OutputStrip]]:
-        def report(share: float) -> None:
-            done[index] = share * part.shape[2]
-            if progress:
-                progress(sum(done) / scene.shape[2])
-
-        mask = _Window(scene.missing, part.bands, part.shape) if scene.masks else None
-        values = _Window(scene.stored, part.bands, part.shape)
-        return pipeline.run(values, part.settings, mask=mask, progress=report)
-
-    plans, streams = zip(*(start(index, part) for index, part in enumerate(parts)), strict=True)
-    return plans, _in_step(streams)
-
-
-def rows_of(piece: OutputStrip) -> slice:
-    """The scene's rows that a piece holds."""
-    return slice(piece.start, piece.start + piece.cube.shape[0])
-
-
-def join(pieces: Sequence[OutputStrip], rows: slice) -> OutputStrip:
-    """These rows of the detectors' pieces, side by side."""
-    if len(pieces) == 1 and rows_of(pieces[0]) == rows:
-        return pieces[0]
-    xp = namespace(pieces[0].cube)
-
-    def joined(name: str) -> Array | None:
-        arrays = [getattr(piece, name) for piece in pieces]
-        if name == "coefficients" or all(array is None for array in arrays):
-            return None
-        parts = [
-            zeros(piece.cube, piece.cube.shape, xp.bool) if array is None else array
-            for array, piece in zip(arrays, pieces, strict=True)
-        ]
-        inner = [slice(rows.start - piece.start, rows.stop - piece.start) for piece in pieces]
-        return xp.concat([part[kept, ...] for part, kept in zip(parts, inner, strict=True)], axis=2)
-
-    return OutputStrip(start=rows.start, **{name: joined(name) for name in ARRAYS})
-
-
-def _in_step(streams: Sequence[Iterator[OutputStrip]]) -> Generator[OutputStrip, None, None]:
-    """Join streams whose strips may differ in height, holding one strip of each."""
-    held: list[Any] = [None] * len(streams)
-    start = 0
-    while True:
-        for index, stream in enumerate(streams):
-            if held[index] is None:
-                held[index] = next(stream, None)
-        if held[0] is None:
-            return
-        stop = min(rows_of(piece).stop for piece in held)
-        yield join(held, slice(start, stop))
-        held = [piece if rows_of(piece).stop > stop else None for piece in held]
-        start = stop
+    def read(self, rows: slice) -> InputStrip:
+        """Those rows with the union of their masks; of an array, a view."""
+        masks = [mask[rows, ...] for mask in self.masks]
+        masks = [namespace(mask).astype(mask, namespace(mask).bool, copy=False) for mask in masks]
+        return InputStrip(self.values[rows, ...], reduce(or_, masks) if masks else None, rows.start or 0)

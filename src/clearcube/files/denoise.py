@@ -1,7 +1,7 @@
 """File to file: open, denoise strip by strip, and write atomically."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import partial, reduce
 from importlib.util import find_spec
@@ -14,8 +14,9 @@ from clearcube import __version__, formats
 from clearcube.engine.arrays import Progress
 from clearcube.engine.settings import Settings
 from clearcube.engine.threads import add
-from clearcube.execution.plan import OutputStrip, Plan
-from clearcube.execution.scene import Scene, detectors, run
+from clearcube.execution.local import LocalJob
+from clearcube.execution.scene import InputStrip, Scene
+from clearcube.execution.steps import Steps
 from clearcube.files.clashes import refuse_clashes
 from clearcube.files.sink import Sink
 from clearcube.formats.atomic import staged
@@ -80,17 +81,21 @@ def denoise_file(
         if isinstance(keep, str | os.PathLike):
             keep = read_spectra(Path(keep), scene.shape[2], scene.wavelengths)
         settings = settings_for(scene, keep=keep, **options)
-        job = stack.enter_context(_job(scene, settings, scheduler, cubes.values()))
+        steps = Steps.of(scene, settings)
+        job = stack.enter_context(_job(scene, steps, scheduler, cubes.values(), progress))
+        # No two workers may share a chunk.
+        chunk_rows = None if scheduler is None else steps.layout.strips[0].stop
         page = None if report is None else stack.enter_context(staged(report, overwrite, inputs=image.files))
-        writers = _create(stack, cubes, image, settings, overwrite=overwrite, chunk_rows=job.chunk_rows)
+        writers = _create(stack, cubes, image, settings, overwrite=overwrite, chunk_rows=chunk_rows)
 
-        fitted = Fitted(plans=job.fit(progress), **labels(image, scene))
+        fitted = Fitted(plans=job.fit(), **labels(image, scene))
         lattice = Lattice.over(scene.shape)
         observer = None if report is None else Observer.of(fitted, scene.shape)
         reachable = {
             holds: writer if scheduler is None else writer.remote() for holds, writer in writers.items()
         }
-        with closing(job.run(Sink(reachable, settings.nodata, lattice, observer), progress)) as tallies:
+        sink = Sink(reachable, settings.nodata, lattice, observer)
+        with closing(job.run(sink.encode, sink.write)) as tallies:
             tally = reduce(add, tallies)
         summary = Summary(
             plans=fitted.plans,
@@ -112,29 +117,11 @@ def denoise_file(
     return summary
 
 
-class _LocalJob:
-    """A scene on this machine, with the two steps of a cluster's `Job`."""
-
-    chunk_rows = None
-
-    def __init__(self, scene: Scene, settings: Settings) -> None:
-        detectors(scene, settings)  # Refuses bad settings before any output is begun.
-        self.scene, self.settings = scene, settings
-
-    def fit(self, progress: Progress | None) -> tuple[Plan, ...]:
-        plans, self.pieces = run(self.scene, self.settings, progress)
-        return plans
-
-    def run(self, consume: Callable[[OutputStrip], Any], _: Progress | None) -> Generator[Any, None, None]:
-        with closing(self.pieces):
-            yield from map(consume, self.pieces)
-
-
 def _job(
-    scene: Scene, settings: Settings, scheduler: str | None, outputs: Iterable[Path]
+    scene: Scene, steps: Steps, scheduler: str | None, outputs: Iterable[Path], progress: Progress | None
 ) -> AbstractContextManager[Any]:
     if scheduler is None:
-        return nullcontext(_LocalJob(scene, settings))
+        return nullcontext(LocalJob(scene, steps, progress))
     if find_spec("distributed") is None:
         raise ValueError('a cluster needs Dask: in the clearcube folder, run pip install ".[dask]"')
     for output in outputs:
@@ -146,13 +133,13 @@ def _job(
     opened = partial(
         formats.open, source.path.absolute(), variable=source.variable, band_axis=source.band_axis
     )
-    return job_at(scheduler, scene, settings, partial(_read_rows, opened))
+    return job_at(scheduler, steps, partial(_read_rows, opened), progress)
 
 
-def _read_rows(opened: Callable[[], formats.Image], rows: slice) -> Scene:
+def _read_rows(opened: Callable[[], formats.Image], rows: slice, _: None) -> InputStrip:
     """On a worker. Each task opens the file for itself, so the scheduler never has to."""
     with opened() as image:
-        return Scene(image[rows, ...], () if image.mask is None else (image.mask[rows, ...],))
+        return describe(image)[0].read(rows)
 
 
 def _create(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clearcube.execution.plan import OutputStrip
+from clearcube.execution.scene import OutputStrip
 from clearcube.formats.dtypes import to_stored
 from clearcube.report.evidence import Observer
 from clearcube.results.residuals import residual
@@ -23,9 +23,17 @@ class Tally(NamedTuple):
     """The report's evidence, or 0 without a report."""
 
 
+class Encoded(NamedTuple):
+    """A strip in the type of each output."""
+
+    start: int
+    blocks: dict[str, np.ndarray]
+    tally: Tally
+
+
 @dataclass(frozen=True)
 class Sink:
-    """A function from a piece to its tally."""
+    """Any thread may `encode` a piece; one at a time may `write` it."""
 
     writers: dict[str, Any]
     """By what they hold: "values", and perhaps "residual" and "mask"."""
@@ -33,25 +41,31 @@ class Sink:
     lattice: Lattice
     observer: Observer | None
 
-    def __call__(self, piece: OutputStrip) -> Tally:
-        def write(holds: str, block: np.ndarray) -> None:
-            self.writers[holds].write(piece.start, block.astype(self.writers[holds].dtype, copy=False))
-
+    def encode(self, piece: OutputStrip) -> Encoded:
         dtype = self.writers["values"].dtype
         written, clipped = to_stored(
             piece.cube, dtype, nodata=self.nodata, stored=piece.stored, untouched=piece.untouched
         )
-        write("values", written)
+        blocks = {"values": written}
         if "residual" in self.writers:
-            write("residual", residual(piece.stored, written.astype(piece.cube.dtype, copy=False)))
+            blocks["residual"] = residual(piece.stored, written.astype(piece.cube.dtype, copy=False))
         if "mask" in self.writers:
-            write("mask", np.zeros(written.shape, bool) if piece.replaced is None else piece.replaced)
+            blocks["mask"] = np.zeros(written.shape, np.uint8) if piece.replaced is None else piece.replaced
+        blocks = {
+            holds: block.astype(self.writers[holds].dtype, copy=False) for holds, block in blocks.items()
+        }
         evidence: Any = 0
         if self.observer:
             evidence = self.observer(replace(piece, cube=written.astype(piece.cube.dtype, copy=False)))
         ignored = (piece.untouched, piece.replaced, piece.saturated)
         sample = self.lattice.sample(piece.start, piece.stored, written, ignored)
-        return Tally(_count(piece.replaced), _count(piece.saturated), clipped, sample, evidence)
+        tally = Tally(_count(piece.replaced), _count(piece.saturated), clipped, sample, evidence)
+        return Encoded(piece.start, blocks, tally)
+
+    def write(self, encoded: Encoded) -> Tally:
+        for holds, block in encoded.blocks.items():
+            self.writers[holds].write(encoded.start, block)
+        return encoded.tally
 
 
 def _count(mask: np.ndarray | None) -> int:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from array_api_compat import is_dask_array
 
-from clearcube.engine.arrays import Array, to_host
+from clearcube.engine.arrays import Array, native, to_host
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.inputs.describe import describe
 
@@ -56,7 +56,7 @@ class Source:
 
     def stored(self, rows: slice) -> np.ndarray:
         """Those rows as they are stored."""
-        return _on_host(self.scene.stored(rows, slice(None)))
+        return native(_on_host(self.scene.values[rows, ...]))
 
     def read(self, rows: slice = slice(None)) -> np.ndarray:
         """Those rows. They may be a view of the caller's array, so they are not to be written to."""
@@ -66,7 +66,7 @@ class Source:
             with np.errstate(over="ignore"):
                 missing |= stored == float(self.scene.nodata)
         if self.scene.masks:
-            missing |= _on_host(self.scene.missing(rows, slice(None)))
+            missing |= _on_host(self.scene.read(rows).mask)
         missing[..., list(self.scene.bad_bands)] = True
         strip = stored.astype(self.dtype, copy=False)
         return np.where(missing, np.nan, strip) if missing.any() else strip

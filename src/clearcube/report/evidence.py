@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.execution.plan import OutputStrip
-from clearcube.execution.scene import rows_of
+from clearcube.execution.scene import OutputStrip
 from clearcube.results.fitted import Fitted
 from clearcube.results.residuals import residual
 
@@ -60,7 +59,7 @@ class Grid:
         return cls(spread(shape[0], rows), spread(shape[1], min(most_cols, pixels // rows)), bands)
 
     def of(self, piece: OutputStrip) -> Values:
-        held = rows_of(piece)
+        held = piece.rows
         rows = self.rows[(held.start <= self.rows) & (self.rows < held.stop)]
         index = np.ix_(rows - held.start, self.cols, self.bands)
         after = piece.cube[index]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearcube.engine.contract import Model
+from clearcube.engine.missing import MissingRule
 from clearcube.execution.plan import Plan
 from clearcube.execution.scene import Scene
 
@@ -63,8 +64,24 @@ class Fitted:
 
     @property
     def unchanged_bands(self) -> tuple[int, ...]:
-        """Bands that passed through: constant, wholly missing or marked bad."""
+        """Bands that passed through: constant, wholly missing, marked bad, or among `label_bands`."""
         return tuple(first + band for first, plan in self._placed() for band in plan.unchanged_bands)
+
+    @property
+    def label_bands(self) -> tuple[int, ...]:
+        """Bands that passed through because they hold flags or classes."""
+        return tuple(first + band for first, plan in self._placed() for band in plan.units.labels)
+
+    @property
+    def fill(self) -> tuple[float, ...]:
+        """Values that were found to be fill, though nothing declared them. They came back as they were."""
+        return tuple(sorted({level for plan in self.plans for level in plan.units.missing.fill}))
+
+    @property
+    def missing_rule(self) -> MissingRule:
+        """What counted as missing in any detector."""
+        border = any(plan.units.missing.zero_border for plan in self.plans)
+        return MissingRule(self.plans[0].settings.nodata, self.fill, border)
 
     @property
     def noisiest_band(self) -> int:
@@ -158,6 +175,8 @@ class Fitted:
             "found": "; ".join(self.findings_in_words),
             "mostly rebuilt": band_list(self.rebuilt_bands),
             "passed through": band_list(self.unchanged_bands),
+            "flags or classes": band_list(self.label_bands),
+            "undeclared fill": ", ".join(f"{level:.7g}" for level in self.fill),
         }
         return {name: fact for name, fact in facts.items() if fact}
 

@@ -9,7 +9,6 @@ import numpy as np
 from array_api_compat import is_dask_array
 
 from clearcube.engine.arrays import Array, asarray_like, namespace, to_host
-from clearcube.engine.missing import find_missing
 from clearcube.execution.scene import Scene
 from clearcube.inputs.frame import Frame
 from clearcube.results.fitted import Fitted
@@ -75,7 +74,7 @@ class Result(Fitted):
             # Together, so that the scene is denoised once for all of them.
             parts = dask.compute(*parts)
         before, after, *masks = map(to_host, parts)
-        missing = find_missing(before.astype(after.dtype), None, self.plans[0].settings.nodata)
+        missing = self.missing_rule.find(before.astype(after.dtype))
         return judge(
             self,
             lattice,
@@ -136,9 +135,8 @@ class Result(Fitted):
     def _visible(self, rows: slice, cols: slice, bands: slice) -> np.ndarray:
         """The two parts of `_look` stacked, with NaN where a value is missing."""
         before, after = self._look((rows, cols, bands))
-        mask = self.scene.missing(rows, bands)
-        mask = None if mask is None else _on_host(mask[:, cols, :])
-        missing = find_missing(before.astype(after.dtype), mask, self.plans[0].settings.nodata)
+        mask = self.scene.read(rows).part(cols=cols, bands=bands).mask if self.scene.masks else None
+        missing = self.missing_rule.find(before.astype(after.dtype), None if mask is None else _on_host(mask))
         return np.where(False if missing is None else missing, np.nan, np.array([before, after], np.float64))
 
 

@@ -12,7 +12,7 @@ from clearcube.results.verdict import Verdict
 RECORDED = (
     *("shape", "method", "rank", "converged", "findings", "findings_in_words", "rebuilt_bands"),
     *("unchanged_bands", "replaced_count", "saturated_count", "clipped_count", "notes", "dropped"),
-    *("wavelengths", "wavelength_units", "noise"),
+    *("wavelengths", "wavelength_units", "noise", "label_bands", "fill"),
 )
 
 

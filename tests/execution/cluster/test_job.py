@@ -60,7 +60,7 @@ def test_a_worker_killed_midway_changes_nothing(client, scene, tmp_path):
         """Ends the first worker to finish a strip, before the scheduler hears of that strip."""
 
         def transition(self, key, start, finish, **_):
-            if "denoise_strip" in str(key) and finish == "memory":
+            if "read_and_run" in str(key) and finish == "memory" and any(tmp_path.rglob("c")):
                 try:
                     os.mkdir(marker)  # noqa: PTH102
                 except FileExistsError:

@@ -10,7 +10,7 @@ from clearcube.methods.auto import METHOD
 
 CLEAN = landscape(520, 90, 40)
 MEMORY = 40 << 20
-LAYOUT = lay_out(CLEAN.shape, halo=METHOD.halo, memory=MEMORY, whole_rows=False)
+LAYOUT = lay_out(CLEAN.shape, METHOD, MEMORY)
 
 
 @pytest.mark.parametrize("mixed", [False, True])

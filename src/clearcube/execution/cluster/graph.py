@@ -1,110 +1,45 @@
-"""The steps of `plan` as a Dask graph."""
+"""Schedule the steps as a Dask graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
-import numpy as np
 from dask import delayed
 
-from clearcube import methods
-from clearcube.engine.layout import StripWindow
-from clearcube.engine.settings import Settings
-from clearcube.engine.threads import add
-from clearcube.execution.plan import (
-    InputStrip,
-    OutputStrip,
-    Plan,
-    check_and_lay_out,
-    fit,
-    gather,
-    sample_part,
-)
-from clearcube.execution.scene import Detector, Scene, detectors, join
+from clearcube.engine.arrays import Progress
+from clearcube.execution.scene import InputStrip
+from clearcube.execution.steps import Sweep
 
 Delayed: TypeAlias = Any
-Window: TypeAlias = tuple[Any, ...]
-"""A function and its arguments, which together give some rows of the scene as a `Scene` in memory."""
-Windows: TypeAlias = Callable[[list[slice]], list[Window]]
-Fit: TypeAlias = tuple[Plan, OutputStrip | None]
 
 
 class Graph:
-    """The tasks that denoise one scene."""
+    """Each step becomes a task, which reads its rows as `read(rows, needs(those that it may reach))`."""
 
-    def __init__(self, scene: Scene, settings: Settings, windows: Windows) -> None:
-        self.windows = windows
-        self.detectors = detectors(scene, settings)
-        self.cuts = check_and_lay_out(scene.shape, settings).cuts
-        self.fits = [self._fit(detector) for detector in self.detectors]
+    progress: Progress | None = None
 
-    def plans(self) -> Delayed:
-        """The plan of each detector."""
-        return delayed(_plans)(self.fits)
+    def __init__(
+        self, read: Callable[[slice, Any], InputStrip], needs: Callable[[slice], Any] = lambda _: None
+    ) -> None:
+        self.read, self.needs = read, needs
 
-    def strips(self, consume: Callable[[OutputStrip], Any]) -> list[Delayed]:
-        """For each strip, one task that reads it, denoises it and gives only `consume` of the piece."""
-        bands = [detector.bands for detector in self.detectors]
-        windows = self.windows([cut.read for cut in self.cuts])
+    def call(self, step: Callable[..., Any], *arguments: Delayed) -> Delayed:
+        return delayed(step)(*arguments)
+
+    def each(self, sweep: Sweep, shared: Delayed) -> list[Delayed]:
         return [
-            delayed(partial(_denoise_strip, consume, bands, cut))(window, self.fits)
-            for cut, window in zip(self.cuts, windows, strict=True)
+            delayed(partial(_read_and_run, self.read, sweep, run))(
+                self.needs(slice(run.start - sweep.margin, run.stop + sweep.margin)), shared
+            )
+            for run in sweep.runs
         ]
 
-    def _fit(self, detector: Detector) -> Delayed:
-        layout = check_and_lay_out(detector.shape, detector.settings)
-        sample = delayed(partial(_sample, detector.bands, layout.sample_cols))
-        parts = [sample(window) for window in self.windows(layout.sample_rows)]
-        fitted = delayed(partial(_fit, detector))(parts)
-        if len(layout.cuts) == 1 or not methods.by_name(detector.settings.method).surveys:
-            return fitted
-        kept = [cut.kept for cut in layout.cuts]
-        surveys = [
-            delayed(partial(_survey, detector.bands, rows.start))(window, fitted)
-            for rows, window in zip(kept, self.windows(kept), strict=True)
-        ]
-        # Summed in order, as on one machine, so that rounding is the same too.
-        return delayed(_adapted)(fitted, reduce(delayed(add), surveys))
+    def fold(self, combine: Callable[[Any, Any], Any], outcomes: Iterable[Delayed]) -> Delayed:
+        return reduce(delayed(partial(combine)), outcomes)
 
 
-def _read(window: Window) -> Scene:
-    return window[0](*window[1:])
-
-
-def _rows(strip: Scene, bands: slice, start: int = 0) -> InputStrip:
-    return InputStrip(strip.stored(slice(None), bands), strip.missing(slice(None), bands), start)
-
-
-def _sample(bands: slice, cols: np.ndarray | None, window: Window) -> InputStrip:
-    return sample_part(_rows(_read(window), bands), cols)
-
-
-def _fit(detector: Detector, parts: list[InputStrip]) -> Fit:
-    return fit(gather(parts), detector.shape, detector.settings)
-
-
-def _survey(bands: slice, start: int, window: Window, fitted: Fit) -> Any:
-    return fitted[0].survey(_rows(_read(window), bands, start))
-
-
-def _adapted(fitted: Fit, statistics: Any) -> Fit:
-    return fitted[0].adapted(statistics), None
-
-
-def _plans(fits: list[Fit]) -> tuple[Plan, ...]:
-    return tuple(plan for plan, _ in fits)
-
-
-def _denoise_strip(
-    consume: Callable[[OutputStrip], Any],
-    detectors: list[slice],
-    cut: StripWindow,
-    window: Window,
-    fits: list[Fit],
+def _read_and_run(
+    read: Callable[[slice, Any], InputStrip], sweep: Sweep, run: slice, needed: Any, shared: Any
 ) -> Any:
-    strip = _read(window)
-    pieces = [
-        whole or plan.apply(_rows(strip, bands, cut.read.start), cut.kept)
-        for bands, (plan, whole) in zip(detectors, fits, strict=True)
-    ]
-    return consume(join(pieces, cut.kept))
+    rows = sweep.rows(run, shared)
+    return sweep(None if rows is None else read(rows, needed), run, shared)

@@ -1,6 +1,5 @@
 """Run the graph on an existing cluster, whose workers read and write the files themselves."""
 
-import math
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
@@ -10,10 +9,9 @@ from typing import Any
 import distributed
 
 from clearcube.engine.arrays import Progress
-from clearcube.engine.settings import Settings
 from clearcube.execution.cluster.graph import Graph
-from clearcube.execution.plan import OutputStrip, Plan
-from clearcube.execution.scene import Scene
+from clearcube.execution.scene import InputStrip, OutputStrip
+from clearcube.execution.steps import Plans, Steps
 
 CONNECT_SECONDS = 10
 CANCEL_SECONDS = 10
@@ -21,43 +19,42 @@ CLUSTER_FAILURES = (distributed.KilledWorker, distributed.CancelledError, distri
 
 
 @contextmanager
-def job_at(address: str, scene: Scene, settings: Settings, read: Callable[[slice], Scene]) -> Iterator["Job"]:
+def job_at(
+    address: str, steps: Steps, read: Callable[[slice, Any], InputStrip], progress: Progress | None
+) -> Iterator["ClusterJob"]:
     """A job on the scheduler at `address`, whose workers can each `read` rows of the scene.
 
     The cluster's own failures become an `OSError`.
     """
-    graph = Graph(scene, settings, lambda runs: [(partial(read, rows),) for rows in runs])
     try:
         with distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False) as client:
-            yield Job(client, graph)
+            yield ClusterJob(client, steps, Graph(read), progress)
     except CLUSTER_FAILURES as error:
         raise OSError(f"the cluster at {address} failed: {' '.join(str(error).split())}") from error
 
 
-class Job:
+class ClusterJob:
     """One scene on a cluster."""
 
-    def __init__(self, client: Any, graph: Graph) -> None:
-        self.client, self.graph = client, graph
-        # The tallest chunks of which no two strips share one.
-        self.chunk_rows = math.gcd(*(cut.kept.start for cut in graph.cuts)) or graph.cuts[0].kept.stop
+    def __init__(self, client: Any, steps: Steps, graph: Graph, progress: Progress | None) -> None:
+        self.client, self.steps, self.graph, self.progress = client, steps, graph, progress
 
-    def fit(self, _: Progress | None) -> tuple[Plan, ...]:
-        """Fit, and leave the fits on the cluster for `run`."""
-        self.graph.fits = self.client.persist(self.graph.fits)
-        return self.client.compute(self.graph.plans()).result()
+    def fit(self) -> Plans:
+        """Fit, and leave the plans on the cluster for `run`."""
+        self.plans = self.client.persist(self.steps.fit(self.graph))
+        return self.client.compute(self.plans).result()
 
     def run(
-        self, consume: Callable[[OutputStrip], Any], progress: Progress | None
+        self, encode: Callable[[OutputStrip], Any], write: Callable[[Any], Any]
     ) -> Generator[Any, None, None]:
-        """Yield `consume` of each strip, in order. Once this ends, for any reason, no worker still writes."""
-        futures = self.client.compute(self.graph.strips(consume))
+        """Yield what `write` gives for each strip. Once this ends, for any reason, no worker still writes."""
+        futures = self.client.compute(self.steps.apply(self.graph, self.plans, partial(_both, encode, write)))
         try:
             for done, future in enumerate(futures, 1):
                 yield future.result()
                 future.release()
-                if progress:
-                    progress(done / len(futures))
+                if self.progress:
+                    self.progress(done / len(futures))
         except BaseException:
             # If the cluster is gone, cancelling fails too, and would hide the first error.
             with suppress(Exception):
@@ -71,6 +68,10 @@ class Job:
         deadline = time.monotonic() + CANCEL_SECONDS
         while time.monotonic() < deadline and any(self.client.run(_holds, keys, on_error="ignore").values()):
             time.sleep(0.05)
+
+
+def _both(encode: Callable[[OutputStrip], Any], write: Callable[[Any], Any], piece: OutputStrip) -> Any:
+    return write(encode(piece))
 
 
 def _holds(keys: set[str], dask_worker: Any) -> bool:

@@ -95,7 +95,7 @@ class Tiled(Ggmm):
         return self
 
 
-def fit(sample: Strip, request: Request, *, learn_shapes: bool = True) -> tuple[Model, Restored | None]:
+def fit(sample: Strip, request: Request, *, learn_shapes: bool = True) -> Model:
     """Algorithm 2 of the paper. Without `learn_shapes`, every component stays Gaussian."""
     bands = sample.values.shape[2]
     picture = bands < SHORTEST_SIDE
@@ -117,10 +117,10 @@ def fit(sample: Strip, request: Request, *, learn_shapes: bool = True) -> tuple[
     else:
         start = analyse_cube(sample, per_band=bool(per_band), rank=request.rank)
     if start is None:
-        return Unchanged.of(bands, options.NOT_SEPARABLE), None
+        return Unchanged.of(bands, options.NOT_SEPARABLE)
 
     run = solve(*_unfold(sample), start, progress=request.progress)
-    left, factors = run.state
+    _, factors = run.state
     found = factors.mixture.only(np.argsort(-factors.mixture.weights))
     sigmas = np.outer(found.sigmas * factors.inflation, factors.levels[:bands])
     kinds = ", ".join(map("{:.1%} of shape {:.1f}".format, found.weights, found.shapes))
@@ -135,11 +135,9 @@ def fit(sample: Strip, request: Request, *, learn_shapes: bool = True) -> tuple[
         mixture=GeneralizedMixture(found.weights, found.shapes, sigmas),
         factors=factors,
     )
-    if sample.values.shape == request.scene_shape:
-        return model, _fold(sample, left, factors)
-    if picture:
-        return Tiled(**vars(replace(model, basis=None)), solve=solve, asked_rank=request.rank), None
-    return model, None
+    if picture and sample.values.shape != request.scene_shape:
+        return Tiled(**vars(replace(model, basis=None)), solve=solve, asked_rank=request.rank)
+    return model
 
 
 def _unfold(strip: Strip) -> tuple[Array, Array | None]:

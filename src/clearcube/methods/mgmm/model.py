@@ -109,7 +109,7 @@ class Mgmm(Model):
         return GaussianMixture(found.weights, found.means * scale, found.covariances * np.outer(scale, scale))
 
 
-def fit(sample: Strip, request: Request) -> tuple[Model, None]:
+def fit(sample: Strip, request: Request) -> Model:
     """Algorithm 1 of the paper, with the updates of `lowrank.variational`."""
     components = options.components(request, COMPONENTS)
     strength = request.options.get("prior_strength", PRIOR_STRENGTH)
@@ -122,7 +122,7 @@ def fit(sample: Strip, request: Request) -> tuple[Model, None]:
         )
     start = analyse_cube(sample, per_band=True, rank=request.rank)
     if start is None:
-        return Unchanged.of(bands, options.NOT_SEPARABLE), None
+        return Unchanged.of(bands, options.NOT_SEPARABLE)
 
     def iterate(state: State) -> tuple[State, float]:
         q, bounds = variational.settle(assign(state[0], sample)), state[1]
@@ -133,7 +133,7 @@ def fit(sample: Strip, request: Request) -> tuple[Model, None]:
     first: State = (initial_posterior(start, components, float(strength)), ())
     max_iter = request.max_iter or MAX_ITER
     run = converge(iterate, first, tolerance=TOLERANCE, max_iter=max_iter, progress=request.progress)
-    return Mgmm.of(run, float(strength)), None
+    return Mgmm.of(run, float(strength))
 
 
 def initial_posterior(start: Principal, components: int, strength: float) -> Posterior:
