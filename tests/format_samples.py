@@ -290,7 +290,7 @@ def prisma(folder):
     with h5py.File(folder / "in.he5", "w") as file:
         for name, detector, span in zip(names, ("Vnir", "Swir"), (slice(0, 3), slice(3, 6)), strict=True):
             file[name] = cube[..., span].transpose(0, 2, 1)
-            file[name.replace("Cube", "PIXEL_L2_ERR_MATRIX")] = np.ones(file[name].shape, "u1")
+            file[name.replace("Cube", "PIXEL_L2_ERR_MATRIX")] = np.zeros(file[name].shape, "u1")
             file.attrs.update({f"List_Cw_{detector}": centres[span], f"List_Fwhm_{detector}": FWHM[span]})
             file.attrs.update({f"L2Scale{detector}Min": 0.0, f"L2Scale{detector}Max": span.stop / 6})
         file.attrs.update(

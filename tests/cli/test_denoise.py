@@ -87,8 +87,9 @@ main("denoise scene.npy -o out.hdr --report out.html --memory 800KB".split())
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_stops_the_run_cleanly(number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_stops_the_run_cleanly(name):
+    number = signal.Signals[name]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", STALLS_AFTER_A_STRIP], **pipes) as process:
         assert process.stdout.readline() == "written\n"

@@ -20,14 +20,13 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits a
 # A limit on the size of files makes writes fail as a full disk does.
 FULL_DISK = """
 import resource, sys
-from pathlib import Path
 from clearcube import formats
-for source, limit in zip(map(Path, sys.argv[1::2]), map(int, sys.argv[2::2])):
+for source, target, limit in zip(sys.argv[1::3], sys.argv[2::3], map(int, sys.argv[3::3])):
     with formats.open(source) as image:
         cube = image[:]
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
         try:
-            with formats.create(source.with_stem("out"), image, provenance="x") as writer:
+            with formats.create(target, image, provenance="x") as writer:
                 writer.write(0, cube[:20])
                 writer.write(20, cube[20:])
         except OSError as error:
@@ -54,7 +53,11 @@ def test_a_full_disk_gives_one_line_and_leaves_nothing(tmp_path):
         (tmp_path / name).mkdir()
         sample = make(tmp_path / name)
         size = sample.path.stat().st_size if sample.path.is_file() and "envi" not in name else 1000
-        arguments += [sample.path, size // 4, sample.path, size * 9 // 10]
+        for limit in (size // 4, size * 9 // 10):
+            arguments += [sample.path, sample.path.with_stem("out"), limit]
+    # New files, which fail at each stage of their making.
+    for limit in (100, 3000, 9400, 12000, 16000):
+        arguments += [tmp_path / "envi_bil" / "in.hdr", tmp_path / "new.nc", limit]
     before = set(tmp_path.rglob("*"))
     run = python(FULL_DISK, *arguments)
     # libtiff prints lines of its own, past every handler.
@@ -62,7 +65,7 @@ def test_a_full_disk_gives_one_line_and_leaves_nothing(tmp_path):
         run.stderr
     )
     assert [line.split(":")[0] for line in run.stdout.splitlines()] == [
-        f"cannot write {path.with_stem('out')}" for path in arguments[::2]
+        f"cannot write {path}" for path in arguments[1::3]
     ]
     assert set(tmp_path.rglob("*")) == before
 
@@ -124,6 +127,27 @@ def test_a_header_never_stands_beside_the_wrong_data(failing_move, tmp_path, mon
     with pytest.raises(KeyboardInterrupt):
         rewrite(source, tmp_path / "out.hdr", values(seed=1), overwrite=True)
     np.testing.assert_array_equal(formats.open(tmp_path / "out.hdr"), values())
+
+
+def test_an_output_is_on_disk_before_it_replaces_a_file(tmp_path, monkeypatch):
+    source, synced = SAMPLES["envi_bil"](tmp_path).path, set()
+    rewrite(source, tmp_path / "out.hdr")
+    old = (tmp_path / "out.hdr").stat().st_ino
+
+    def fsync(handle):
+        assert (tmp_path / "out.hdr").stat().st_ino == old
+        synced.add(os.fstat(handle).st_ino)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    rewrite(source, tmp_path / "out.hdr", overwrite=True)
+    assert synced == {path.stat().st_ino for path in tmp_path.glob("out.*")}
+
+
+def test_force_never_takes_another_scenes_header(tmp_path):
+    source = SAMPLES["npy"](tmp_path).path
+    rewrite(source, tmp_path / "out.dat")
+    with pytest.raises(FileExistsError, match=r"header of out\.dat"):
+        rewrite(source, tmp_path / "out.img", overwrite=True)
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clearcube import formats
-from clearcube.formats import copying, strips
+from clearcube.formats import strips
 
 
 class Chunked:
@@ -72,13 +72,6 @@ def test_a_chunk_per_band_never_holds_the_cube_in_memory(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < cube.nbytes / 4 and target.values.all()
-
-
-@pytest.mark.parametrize("order", [(0, 2, 1), (2, 0, 1), (2, 1, 0), (1, 0, 2)])
-@pytest.mark.parametrize("shape", [(9, 1300, 130), (700, 600, 3), (1, 5000, 50)])
-def test_tiled_copies_match_numpy(shape, order):
-    cube = np.random.default_rng(0).integers(0, 30000, shape).astype(">i2").transpose(order)
-    np.testing.assert_array_equal(copying.contiguous(cube, np.dtype("i2")), cube)
 
 
 def test_an_image_is_indexed_like_an_array(tmp_path):

@@ -63,7 +63,7 @@ def _cube_name(source: Path, role: str, suffix: str | None) -> str:
 
 def _without_sidecars(inputs: Sequence[str]) -> list[str]:
     """A wildcard names an image's header and side files too; the image is denoised once."""
-    from clearcube.formats.registry import input_files
+    from clearcube.files.clashes import input_files
 
     data = (Path(path) for path in inputs if not path.lower().endswith(".hdr"))
     sidecars = {file.resolve() for path in data for file in input_files(path)[1:]}

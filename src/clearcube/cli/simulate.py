@@ -69,7 +69,7 @@ def simulate_command(
             for rows, noisy in noisy_strips(source, case, seed):
                 kept = np.isnan(noisy)
                 originals = {"stored": source.stored(rows), "untouched": kept} if kept.any() else {}
-                block, count = to_stored(noisy, dtype, nodata=image.nodata, **originals)
+                block, count = to_stored(noisy, dtype, nodata=image.nodata, valid=writer.valid, **originals)
                 writer.write(rows.start, block)
                 saturated += count
     click.echo(f"Wrote {output}: case {case}, seed {seed}, {dtype}.")

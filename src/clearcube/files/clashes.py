@@ -2,12 +2,14 @@
 
 import os
 import sys
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from clearcube.formats.registry import input_files, output_files
+from clearcube.formats.envi import names as envi_names
+from clearcube.formats.registry import adapter_for_input, adapter_for_output
+from clearcube.formats.sidecars import sidecars_for, sidecars_of
 
 Runs = Mapping[Any, Mapping[str, Any]]
 # The outputs that are one file and no cube, each with the suffix that a batch gives it.
@@ -26,28 +28,46 @@ def refuse_clashes(runs: Runs, also_read: Iterable[object] = ()) -> None:
     for source in inputs:
         for file in input_files(source):
             read.add(file, (source, source))
-    for source, output, files in _outputs(runs):
-        for file in files:
+    copies = set()
+    for source, role, output in (
+        (s, *item) for s, outputs in runs.items() for item in outputs.items() if item[1]
+    ):
+        files: dict[Path, Path | None] = {Path(output): None}
+        # A run with a bad input or suffix fails in its turn, and says why.
+        with suppress(ValueError, OSError):
+            files = files if role in DOCUMENTS else output_files(Path(output), Path(source), role == "output")
+        # The images of one product may all bring its XML file.
+        new = [file for file, original in files.items() if (file, original) not in copies]
+        copies |= {(file, original) for file, original in files.items() if original}
+        for file in new:
             if found := read.overlapping(file):
                 raise ValueError(f"{file} would overwrite the input {found[0]}; choose another name for it")
-            if (found := written.overlapping(file)) and found[0] != source:
+            if (found := written.overlapping(file)) and found[0] != Path(source):
                 raise ValueError(f"{found[0]} and {source} would both be written to {file}")
             if found:
                 raise ValueError(f"the outputs {found[1]} and {output} would overwrite each other")
-        for file in files:
-            written.add(file, (source, output))
+        for file in new:
+            written.add(file, (Path(source), Path(output)))
 
 
-def _outputs(runs: Runs) -> Iterator[tuple[Path, Path, list[Path]]]:
-    """Each output, between its input and the paths that it takes."""
-    for source, outputs in runs.items():
-        for role, output in outputs.items():
-            if output is not None:
-                files = [Path(output)]
-                # A run with a bad input or suffix fails in its turn, and says why.
-                with suppress(ValueError, OSError):
-                    files = files if role in DOCUMENTS else output_files(Path(output), Path(source))
-                yield Path(source), Path(output), files
+def input_files(path: Path) -> list[Path]:
+    """`path`, then the files that belong to it. They are found by name, so a damaged input has them too."""
+    named = [path]
+    if envi_names.is_header(path):
+        named += envi_names.data_files_of(path)
+    elif path.is_file() and path.suffix.lower() not in envi_names.OTHER_SUFFIXES:
+        named += filter(None, [envi_names.header_of(path)])
+    return [*named, *(sidecar for file in named if file.is_file() for sidecar in sidecars_of(file).values())]
+
+
+def output_files(path: Path, source: Path, with_sidecars: bool) -> dict[Path, Path | None]:
+    """Every path that a cube made from `source` writes or removes, each with the sidecar that it copies."""
+    own = adapter_for_input(source)
+    adapter = adapter_for_output(path, source, own)
+    data = envi_names.input_pair(source)[1] if own == "envi" else source
+    named = envi_names.output_pair(path, data if own == "envi" else None) if adapter == "envi" else (path,)
+    originals = sidecars_of(data) if with_sidecars and adapter == own else {}
+    return dict.fromkeys(named) | sidecars_for(named[-1], originals)
 
 
 class _Places:

@@ -44,7 +44,12 @@ class Sink:
     def encode(self, piece: OutputStrip) -> Encoded:
         dtype = self.writers["values"].dtype
         written, clipped = to_stored(
-            piece.cube, dtype, nodata=self.nodata, stored=piece.stored, untouched=piece.untouched
+            piece.cube,
+            dtype,
+            nodata=self.nodata,
+            valid=self.writers["values"].valid,
+            stored=piece.stored,
+            untouched=piece.untouched,
         )
         blocks = {"values": written}
         if "residual" in self.writers:

@@ -39,6 +39,11 @@ class Stage:
     def commit(self) -> None:
         for target, temporary in self._moves.items():
             self._check(target, temporary.is_dir())
+        if self._stale or any(target.exists() for target in self._moves):
+            # Else a power cut could leave neither the old file nor the new.
+            for path in filter(Path.is_file, self.folder.rglob("*")):
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
         moves = [(temporary, target) for target, temporary in self._moves.items()]
         if len(moves) > 1 or self._stale or moves[0][0].is_dir():
             # Old files leave first, so that an old header never stands beside new data.

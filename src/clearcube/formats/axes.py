@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Sequence
+from typing import Literal
 
 from clearcube.formats.checks import spelled
 from clearcube.formats.stores import Axes
 
 # A lone "c" is in no list: it means channels beside "h" and "w", but columns beside "r".
-BAND_NAME = re.compile(r"band|wave|wvl|spectr|channel|lambda|freq|^wl(_|$)|^(nm|rgb)$", re.I)
+BAND_NAME = re.compile(r"band|wave|wvl|spectr|channel|lambda|freq|energy|^wl(_|$)|^(nm|rgb)$", re.I)
 ROW_NAME = re.compile(r"^(y|h|lat(itude)?|northing|rows?|lines?|height|(down|along)_?track)$", re.I)
 COL_NAME = re.compile(r"^(x|w|lon(gitude)?|easting|col(umn)?s?|samples?|width|a?cross_?track)$", re.I)
 
@@ -17,33 +18,35 @@ def orient(
     band_axis: int | None,
     *,
     names: Sequence[str] = (),
-    band_counts: Collection[int] = (),
-    bands_last: bool = False,
+    spectral: Collection[int] = (),
+    unlabelled: Literal["last", "guess", "refuse"] = "guess",
 ) -> tuple[Axes, tuple[str, ...]]:
     """The axes of the rows, columns and bands, and a note if that is an assumption worth stating.
 
     Args:
-        names: the axes' names, if the file has any.
-        band_counts: the lengths of the wavelength lists in the file.
-        bands_last: the format's convention is (rows, cols, bands).
+        names: the axes' names, if there are any.
+        spectral: the axes that a list of wavelengths fits.
+        unlabelled: what to do if neither tells: take the last axis, guess from the shape, or raise.
     """
-    kept = _cube_axes(shape, band_axis)
-    labels = dict(enumerate(names))
+    kept, labels = _cube_axes(shape, band_axis), [*names, *[""] * len(shape)]
+    named = [axis for axis in kept if BAND_NAME.search(labels[axis])]
+    if len(kept) == 2 and named:
+        raise ValueError(f"it is a table of spectra ({', '.join(names)}), without two spatial dimensions")
+    others = [axis for axis in kept if not (ROW_NAME.match(labels[axis]) or COL_NAME.match(labels[axis]))]
+    clues = [found for found in (named, others, set(kept) & set(spectral)) if len(found) == 1]
     notes: tuple[str, ...] = ()
-    if band_axis is not None:
-        band = band_axis % len(shape)
-    elif len(kept) == 2:
-        if any(BAND_NAME.search(name) for name in names):
-            raise ValueError(f"its array is a table of spectra ({', '.join(names)}), with no image shape")
-        return (*kept, None), notes
-    elif (labelled := _labelled(shape, kept, labels, band_counts)) is not None:
-        band = labelled
-        if labels.get(band) and not BAND_NAME.search(labels[band]):
+    if band_axis is not None or len(kept) == 2:
+        band = None if band_axis is None else band_axis % len(shape)
+    elif clues:
+        (band,) = clues[0]
+        if labels[band] and band not in named:
             notes = (f"the axis '{labels[band]}' is taken for the bands; --band-axis chooses another",)
+    elif unlabelled == "refuse":
+        raise ValueError(f"cannot tell which of {tuple(names)} holds the bands: name it with band_axis=")
     else:
-        band, notes = kept[-1], _assume_last(shape, kept, bands_last)
+        band, notes = kept[-1], _assume_last(shape, kept, unlabelled == "last")
     rows, cols = (axis for axis in kept if axis != band)
-    if COL_NAME.match(labels.get(rows, "")) and ROW_NAME.match(labels.get(cols, "")):
+    if COL_NAME.match(labels[rows]) or ROW_NAME.match(labels[cols]):
         rows, cols = cols, rows
     return (rows, cols, band), notes
 
@@ -59,20 +62,6 @@ def _cube_axes(shape: Sequence[int], band_axis: int | None) -> list[int]:
     if len(kept) not in (2, 3):
         raise ValueError(f"its array has shape {tuple(shape)}, not (rows, cols, bands) or (rows, cols)")
     return kept
-
-
-def _labelled(
-    shape: Sequence[int], kept: list[int], labels: dict[int, str], band_counts: Collection[int]
-) -> int | None:
-    spatial = [a for a in kept if ROW_NAME.match(labels.get(a, "")) or COL_NAME.match(labels.get(a, ""))]
-    for found in (
-        [axis for axis in kept if BAND_NAME.search(labels.get(axis, ""))],
-        [axis for axis in kept if axis not in spatial],
-        [axis for axis in kept if shape[axis] in band_counts],
-    ):
-        if len(found) == 1:
-            return found[0]
-    return None
 
 
 def _assume_last(shape: Sequence[int], kept: list[int], bands_last: bool) -> tuple[str, ...]:

@@ -1,7 +1,22 @@
 """Put floating-point results back into a file's own type."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
+
+
+@dataclass(frozen=True)
+class ValidValues:
+    """What a file counts as data: the values from `low` to `high`, but for its `marks` of missing values."""
+
+    low: Any
+    high: Any
+    marks: tuple[Any, ...]
+
+    def missing(self, values: np.ndarray) -> np.ndarray:
+        return (values < self.low) | (values > self.high) | np.isin(values, self.marks, kind="sort")
 
 
 def to_stored(
@@ -9,19 +24,26 @@ def to_stored(
     dtype: DTypeLike,
     *,
     nodata: float | None,
+    valid: ValidValues | None = None,
     stored: np.ndarray | None = None,
     untouched: np.ndarray | None = None,
 ) -> tuple[np.ndarray, int]:
-    """Return `cube` as `dtype`, and the count of values that did not fit and were saturated.
+    """Return `cube` as `dtype`, and the count of values that did not fit it or `valid`, and were saturated.
 
-    Integers are rounded. A value that would land on `nodata` takes the nearest other value. Where
+    Integers are rounded. A value that would mean missing takes the nearest other value. Where
     `untouched` (which broadcasts against `cube`) is true, `stored` is copied bit for bit and not counted.
     """
     dtype = np.dtype(dtype)
     values, saturated = (_to_floats if dtype.kind == "f" else _to_integers)(cube, dtype)
-    fill = storable(nodata, dtype)
-    if fill is not None and (landed := values == fill).any():
-        values[landed] = _beside(fill, cube[landed])
+    low, high = (valid.low, valid.high) if valid else map(dtype.type, limits(dtype))
+    if valid and (outside := (values < low) | (values > high)).any():
+        values[outside] = np.clip(values[outside], low, high)
+        saturated = outside if saturated is None else saturated | outside
+    marks = [mark for mark in (storable(nodata, dtype), *(valid.marks if valid else ())) if mark is not None]
+    for mark in marks:
+        if (landed := values == mark).any():
+            free = [value for end in (low, high) if (value := _unmarked(mark, end, marks)) not in marks]
+            values[landed] = np.where(cube[landed] < mark, free[0], free[-1])
     if untouched is not None:
         if stored is None:
             raise ValueError("`untouched` needs the `stored` values to copy")
@@ -34,14 +56,14 @@ def storable(value: float | None, dtype: np.dtype) -> np.number | None:
     """`value` as a scalar of `dtype`, or None if no stored value can equal it."""
     if value is None:
         return None
-    low, high = _limits(dtype)
+    low, high = limits(dtype)
     if dtype.kind == "f":
         # A header's decimal for float32's lowest value lies just outside the type.
         return dtype.type(np.clip(value, low, high) if np.isfinite(value) else value)
     return dtype.type(int(value)) if low <= value <= high and value == int(value) else None
 
 
-def _limits(dtype: np.dtype) -> tuple[float, float]:
+def limits(dtype: np.dtype) -> tuple[float, float]:
     if dtype.kind == "f":
         return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
     return np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -58,7 +80,7 @@ def _to_floats(cube: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarra
 
 
 def _to_integers(cube: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray | None]:
-    low, high = _limits(dtype)
+    low, high = limits(dtype)
     values = np.empty(cube.shape, dtype)
     with np.errstate(invalid="ignore"):
         np.rint(cube, out=values, casting="unsafe")
@@ -71,11 +93,15 @@ def _to_integers(cube: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndar
     return values, above | below
 
 
-def _beside(fill: np.number, wanted: np.ndarray) -> np.ndarray:
-    """For each wanted value, the neighbour of `fill` on its side, or the only neighbour there is."""
-    dtype = fill.dtype
-    low, high = _limits(dtype)
-    upwards = (fill <= low) | ((wanted >= fill) & (fill < high))
-    if dtype.kind == "f":
-        return np.nextafter(fill, np.where(upwards, high, low).astype(dtype))
-    return np.array([max(int(fill) - 1, low), min(int(fill) + 1, high)], dtype)[upwards.astype(int)]
+def _unmarked(value: Any, end: Any, marks: list[Any]) -> Any:
+    """The first value on the way to `end` that is no mark, or else `end`."""
+    while value in marks and value != end:
+        value = step_towards(value, end)
+    return value
+
+
+def step_towards(value: Any, end: Any) -> Any:
+    """The next value of the same type."""
+    if value.dtype.kind == "f":
+        return np.nextafter(value, end)
+    return value + int(value < end) - int(value > end)

@@ -1,20 +1,28 @@
 """The lazy image that `clearcube.open` returns."""
 
+import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from clearcube.formats import gdal_tags
 from clearcube.formats.checks import check_size, reading, spelled
-from clearcube.formats.georeference import Georeference
+from clearcube.formats.dtypes import ValidValues
+from clearcube.formats.georeference import Georeference, of_dataset, open_raster
 from clearcube.formats.metadata import Metadata
+from clearcube.formats.sidecars import GDAL_KINDS, lasting_content, sidecars_of
 from clearcube.formats.stores import Store
 from clearcube.formats.strips import StripReader
+
+# The bands of the mask, geometry and location products that come with AVIRIS and EMIT scenes.
+NOT_SPECTRAL_BAND = re.compile(r"\bflag$|^to-sensor |^(longitude|latitude)\b|^glt .* lookup$", re.I)
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,9 @@ class Image:
         wavelengths, fwhm, wavelength_units, nodata: as the file states them, or None.
         bad_bands: indices of the bands that the file marks bad.
         segments: slices of the bands that come from separate detectors.
-        mask: None, or a lazy (rows, cols, 1) array that is true where the file marks a pixel missing.
+        mask: None, or a lazy array that is true where the file marks a pixel (rows, cols, 1) or a value
+            (rows, cols, bands) as missing by other means than `nodata`.
+        not_spectra: None, or why its values are flags or geometry.
         notes: what was assumed or ignored in reading it, for the user to see.
     """
 
@@ -51,20 +61,26 @@ class Image:
     # What pictures carry between their formats.
     icc_profile: bytes | None = None
     exif: bytes | None = None
+    # Only if `nodata` does not say it all.
+    valid: ValidValues | None = None
+    not_spectra: str | None = None
+    _place: Georeference | None = None
 
     def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
         """Adapters extend this: they open their files on `resources`, and end by calling `_hold`."""
         self.source, self.path = source, source.path
-        self.files: tuple[Path, ...] = (source.path.absolute(),)
+        self.data_path = self._origin = source.path.absolute()
+        self.sidecars = sidecars_of(self.data_path)
+        self.files: tuple[Path, ...] = (self.data_path, *self.sidecars.values())
         self.notes: tuple[str, ...] = ()
-        self._origin = source.path.absolute()
         self._resources = resources
         self._lock = threading.Lock()
         self._closed = False
 
     def _hold(
-        self, store: Store, metadata: Metadata, *, alpha: Store | None = None, segments: Sequence[slice] = ()
+        self, store: Store, metadata: Metadata, alpha: Store | None = None, errors: Store | None = None
     ) -> None:
+        """A pixel is missing where `alpha` is 0, and a value where `errors` is not."""
         check_size(store.shape, store.dtype)
         rows, cols, bands = store.shape
         self.store, self.metadata = store, metadata
@@ -75,15 +91,32 @@ class Image:
         self.wavelength_units, self.nodata = metadata.wavelength_units, metadata.nodata
         good = metadata.good_bands
         self.bad_bands: tuple[int, ...] = () if good is None else tuple(np.flatnonzero(good == 0).tolist())
-        self.segments = tuple(segments) or (slice(0, bands),)
+        self.segments: tuple[slice, ...] = (slice(0, bands),)
+        self._errors = None if errors is None else self._reader(errors)
+        flags = [name for name in metadata.band_names or () if NOT_SPECTRAL_BAND.search(name)]
+        if flags and self.wavelengths is None:
+            self.not_spectra = f"it has a band named {flags[0][:40]!r}"
+
+    def _with_gdal_sidecars(self, metadata: Metadata, bands: int) -> Metadata:
+        """Add what an .aux.xml or a world file says."""
+        if any(lasting_content(path) for kind, path in self.sidecars.items() if kind in GDAL_KINDS):
+            with open_raster(self.data_path) as dataset:
+                self._place = of_dataset(dataset)
+                if dataset.count >= bands:
+                    return metadata.completed(gdal_tags.metadata_of(dataset, bands))
+        return metadata
 
     @property
     def mask(self) -> "Mask | None":
-        return None if self.alpha is None else Mask(self)
+        if self.valid:
+            return Mask(self, self._strips, self.valid.missing)
+        if self._errors:
+            return Mask(self, self._errors, partial(np.not_equal, 0))
+        return Mask(self, self.alpha, np.logical_not) if self.alpha else None
 
     def georeference(self) -> Georeference | None:
         """Where the pixels lie on a map, if the file says so."""
-        return None
+        return self._place
 
     def extras(self) -> list[str]:
         """Phrases for what the file holds that only an output of its own format keeps."""
@@ -154,16 +187,18 @@ class Image:
 
 
 class Mask:
-    """True where an image's alpha channel or mask band is 0; indexed like the image."""
+    """True where an image's values are missing; indexed like the image."""
 
     dtype = np.dtype(bool)
 
-    def __init__(self, image: Image) -> None:
-        self.image, self.shape = image, (*image.shape[:2], 1)
+    def __init__(self, image: Image, strips: StripReader, is_missing: Callable[[Any], Any]) -> None:
+        self.image, self.shape, self._strips, self._is_missing = image, strips.shape, strips, is_missing
 
     def __getitem__(self, key: Any) -> Any:
-        assert self.image.alpha is not None
-        return self.image._index(self.image.alpha, key) == 0
+        return self._is_missing(self.image._index(self._strips, key))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.image, "mask")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype=dtype)

@@ -26,7 +26,7 @@ class NpyImage(Image):
         old = npy_format.read_magic(file) == (1, 0)
         read_header = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
         self.file_shape, self.fortran, dtype = read_header(file)
-        axes, self.notes = orient(self.file_shape, source.band_axis, bands_last=True)
+        axes, self.notes = orient(self.file_shape, source.band_axis, unlabelled="last")
         self.axes = reversed_axes(axes, len(self.file_shape)) if self.fortran else axes
         store = Oriented(
             Raw(file, file.tell(), self.file_shape[:: -1 if self.fortran else 1], dtype), self.axes
@@ -36,13 +36,12 @@ class NpyImage(Image):
         self._hold(store, Metadata())
 
 
-def read(source: ReadRequest, resources: ExitStack) -> Image:
-    return NpyImage(source, resources)
+read = NpyImage
 
 
 @contextmanager
 def write(request: WriteRequest) -> Iterator[Store]:
-    like, path = request.like, request.stage.claim(request.path)
+    like, path = request.like, request.claim(request.path)
     request.require_room()
     shape: tuple[int, ...] = request.shape
     axes, fortran, dtype = INTERLEAVES["bip"], False, request.dtype

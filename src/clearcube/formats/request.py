@@ -2,7 +2,8 @@
 
 import math
 import shutil
-from collections.abc import Collection
+import tempfile
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -11,7 +12,8 @@ import numpy as np
 
 from clearcube.formats.atomic import Stage
 from clearcube.formats.image import Image
-from clearcube.formats.metadata import Metadata
+from clearcube.formats.metadata import Metadata, listed
+from clearcube.formats.sidecars import PIXEL_KINDS, lasting_content, names_beside, sidecars_for
 
 Holds = Literal["values", "residual", "uncertainty", "mask", "factors"]
 PICTURE_PARTS = ("alpha", "icc_profile", "exif")
@@ -29,7 +31,32 @@ class WriteRequest:
     provenance: str
     stage: Stage
     chunk_rows: int | None
+    adapter: str
     dropped: list[str] = field(default_factory=list)
+    # Whether the output is a copy of the input, and so declares the same values valid.
+    copied: bool = False
+    # An adapter's look at each block before it is written.
+    inspect: Callable[[np.ndarray], None] | None = None
+
+    def claim(self, data: Path, absorbed: Collection[str] = (), folder: bool = False) -> Path:
+        """The temporary path for `data`. The input's sidecars are copied or listed, unless `absorbed`."""
+        own = {kind: path for kind, path in self.like.sidecars.items() if kind not in absorbed}
+        own = {kind: path for kind, path in own.items() if kind in PIXEL_KINDS or lasting_content(path)}
+        alike = self.faithful and self.adapter == self.like.source.adapter
+        copied = {
+            kind: own[kind]
+            for kind in names_beside(data)
+            if alike and kind in own and kind not in PIXEL_KINDS
+        }
+        for target, original in sidecars_for(data, copied).items():
+            if original:
+                self.stage.claim(target).write_bytes(lasting_content(original))
+            else:
+                self.stage.retire(target)
+        self.dropped += listed(
+            "sidecar files", [path.name for kind, path in own.items() if kind not in copied]
+        )
+        return self.stage.claim(data, folder=folder)
 
     @property
     def faithful(self) -> bool:
@@ -40,13 +67,17 @@ class WriteRequest:
         """Whether a copy of the input can take the values. It keeps the no-data value that it declares."""
         if self.faithful and self.metadata.nodata is not self.like.nodata:
             self.dropped.append("the no-data value that was given")
-        return self.faithful
+        self.copied = self.faithful
+        return self.copied
 
     def require_room(self) -> None:
         """For uncompressed outputs: fail now, and not at the end of a long run."""
         needed = math.prod(self.shape) * self.dtype.itemsize
         if (free := shutil.disk_usage(self.stage.folder).free) < needed:
             raise OSError(f"No space left on device: it needs {needed:,} bytes, and {free:,} are free")
+        # Meets any limit on a file's size, which the libraries report badly.
+        with tempfile.TemporaryFile(dir=self.stage.folder) as probe:
+            probe.truncate(needed)
 
     def widened(self, supported: Collection[np.dtype]) -> np.dtype:
         """The output's type, or else the smallest that the format has and that holds it exactly."""
@@ -78,7 +109,10 @@ class WriteRequest:
     def carry_only(self, *kept: str, extras: bool = False) -> None:
         """Record the loss of all but the named items, and of the input's extras unless they are kept."""
         items = self._items() | ({"georeference": "georeferencing"} if self.like.georeference() else {})
-        self.dropped += [phrase for name, phrase in items.items() if name not in kept]
+        # Between pictures of one format, the sidecars that hold all the rest are copied.
+        self.dropped += [
+            phrase for name, phrase in items.items() if name not in kept and not (extras and self.faithful)
+        ]
         self.dropped += [] if extras else self.like.extras()
 
     def _items(self) -> dict[str, str]:

@@ -3,11 +3,11 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import IO, Any, Protocol
 
 import numpy as np
-
-from clearcube.formats.copying import contiguous, copy_into
+from numpy.typing import DTypeLike
 
 Box = tuple[slice, ...]
 # Which stored axis holds the rows, the columns and the bands; None for one that is not stored.
@@ -52,7 +52,6 @@ class Raw:
 
     def __init__(self, file: IO[bytes], offset: int, shape: Sequence[int], dtype: np.dtype) -> None:
         self.file, self.offset, self.shape, self.dtype = file, offset, tuple(shape), dtype
-        self.chunks = (*[1] * (len(shape) - 1), shape[-1])
         self._steps = [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
 
     def __getitem__(self, box: Box) -> np.ndarray:
@@ -63,7 +62,7 @@ class Raw:
         return values
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
-        for run in self._runs(box, contiguous(values, self.dtype)):
+        for run in self._runs(box, np.ascontiguousarray(values, self.dtype)):
             self.file.write(run)
 
     def _runs(self, box: Box, values: np.ndarray) -> Iterator[memoryview]:
@@ -79,28 +78,31 @@ class Raw:
 
 
 class Oriented:
-    """A library's array seen as (rows, cols, bands). Any further axes have length 1."""
+    """A library's array seen as (rows, cols, bands). Any further axes have length 1.
 
-    def __init__(self, array: Any, axes: Axes) -> None:
-        self.array, self.axes, self.dtype = array, axes, np.dtype(array.dtype)
-        chunks = getattr(array, "shards", None) or getattr(array, "chunks", None) or [1] * len(array.shape)
+    `dtype` reads its bits as another type, and `lock` guards a library that is not safe for threads.
+    """
+
+    def __init__(self, array: Any, axes: Axes, dtype: DTypeLike | None = None, lock: Any = None) -> None:
+        self.array, self.axes, self.dtype = array, axes, np.dtype(dtype or array.dtype)
+        # An unchunked file is read in runs along its last axis.
+        runs = (*[1] * (len(array.shape) - 1), 1 if isinstance(array, np.ndarray) else array.shape[-1])
+        chunks = getattr(array, "shards", None) or getattr(array, "chunks", None) or runs
         self.shape = tuple(1 if axis is None else array.shape[axis] for axis in axes)
         self.chunks = tuple(1 if axis is None else min(chunks[axis], array.shape[axis]) for axis in axes)
         self._order = np.argsort([-1 if axis is None else axis for axis in axes])
+        self._lock = lock or nullcontext()
 
     def __getitem__(self, box: Box) -> np.ndarray:
-        values = self.array[self._stored(box)].reshape([extent(box)[axis] for axis in self._order])
-        if isinstance(self.array, np.ndarray):
-            values.flags.writeable = False
-        return values.transpose(np.argsort(self._order))
+        with self._lock:
+            values = self.array[self._stored(box)].astype(self.dtype, copy=isinstance(self.array, np.ndarray))
+        return values.reshape([extent(box)[axis] for axis in self._order]).transpose(np.argsort(self._order))
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
         stored = self._stored(box)
-        values = values.transpose(self._order).reshape(extent(stored))
-        if isinstance(self.array, np.ndarray):
-            copy_into(self.array[stored], values)
-        else:
-            self.array[stored] = contiguous(values, self.dtype)
+        values = np.ascontiguousarray(values.transpose(self._order), self.array.dtype)
+        with self._lock:
+            self.array[stored] = values.reshape(extent(stored))
 
     def _stored(self, box: Box) -> Box:
         parts = dict(zip(self.axes, box, strict=True))
@@ -120,7 +122,7 @@ class Stacked:
     def __getitem__(self, box: Box) -> np.ndarray:
         values = np.empty(extent(box), self.dtype)
         for part, inside, span in self._split(box):
-            copy_into(values[..., span], part[inside])
+            values[..., span] = part[inside]
         return values
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:

@@ -4,105 +4,76 @@ A slab is one row of a store's chunks. Strips rarely line up with slabs, so the 
 decoded: in memory if they are small, else in a temporary file.
 """
 
+import itertools
 import math
 import tempfile
+import weakref
 from pathlib import Path
 
 import numpy as np
 
-from clearcube.formats.copying import boxes, contiguous, copy_into
 from clearcube.formats.stores import Box, Raw, Store, extent, whole
 
 SLAB_BYTES = 64 * 2**20
 TILE_BYTES = 16 * 2**20
 
 
-class _Slab:
-    """Some rows of a store, in memory."""
-
-    def __init__(self, store: Store, rows: slice) -> None:
-        self.store, self.box = store, (rows, *whole(store.shape[1:]))
-        self.values: np.ndarray | None = None
-
-    def save(self) -> None:
-        assert self.values is not None
-        self.store[self.box] = self.values
-
-    def get(self, rows: slice) -> np.ndarray:
-        assert self.values is not None
-        return self.values[rows]
-
-    def put(self, rows: slice, values: np.ndarray) -> None:
-        if self.values is None:
-            self.values = np.empty(extent(self.box), values.dtype)
-        self.values[rows] = values
-
-    def close(self) -> None:
-        self.values = None
-
-
-class _SpilledSlab(_Slab):
+class _SpilledSlab:
     """Some rows of a store in a temporary file, as tiles of whole chunks. Each is (rows, bands, cols)."""
 
-    def __init__(self, store: Store, rows: slice, folder: Path | None) -> None:
-        super().__init__(store, rows)
-        self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    def __init__(self, store: Store, rows: slice, folder: Path | None = None) -> None:
+        self.store, file = store, tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        weakref.finalize(self, file.close)
         self.tiles: list[tuple[Box, Raw]] = []
-        offset = 0
-        for cols, bands in boxes(store.shape[1:], _tile_size(store)):
-            tile = Raw(self.file, offset, extent((rows, bands, cols)), store.dtype)
+        # As many whole chunks as fit a tile, wide before deep.
+        height, chunk_cols, chunk_bands = store.chunks
+        room, offset = TILE_BYTES // (height * store.dtype.itemsize), 0
+        width = min(store.shape[1], max(1, room // (chunk_cols * chunk_bands)) * chunk_cols)
+        depth = max(1, room // (width * chunk_bands)) * chunk_bands
+        for cols, bands in itertools.product(_cuts(store.shape[1], width), _cuts(store.shape[2], depth)):
+            tile = Raw(file, offset, extent((rows, bands, cols)), store.dtype)
             self.tiles.append(((rows, cols, bands), tile))
             offset += math.prod(tile.shape) * store.dtype.itemsize
 
-    def load(self) -> None:
+    def load(self) -> "_SpilledSlab":
         for box, tile in self.tiles:
             tile[whole(tile.shape)] = self.store[box].transpose(0, 2, 1)
+        return self
 
     def save(self) -> None:
         for box, tile in self.tiles:
             self.store[box] = tile[whole(tile.shape)].transpose(0, 2, 1)
 
-    def get(self, rows: slice) -> np.ndarray:
+    def __getitem__(self, rows: slice) -> np.ndarray:
         values = np.empty((rows.stop - rows.start, *self.store.shape[:0:-1]), self.store.dtype)
         for (_, cols, bands), tile in self.tiles:
             values[:, bands, cols] = tile[rows, *whole(tile.shape[1:])]
         return values.transpose(0, 2, 1)
 
-    def put(self, rows: slice, values: np.ndarray) -> None:
-        planar = contiguous(values.transpose(0, 2, 1), self.store.dtype)
+    def __setitem__(self, rows: slice, values: np.ndarray) -> None:
+        planar = np.ascontiguousarray(values.transpose(0, 2, 1), self.store.dtype)
         for (_, cols, bands), tile in self.tiles:
             tile[rows, *whole(tile.shape[1:])] = planar[:, bands, cols]
 
-    def close(self) -> None:
-        self.file.close()
 
-
-def _tile_size(store: Store) -> tuple[int, int]:
-    """Columns and bands of as many whole chunks as fit a tile, wide before deep."""
-    height, chunk_cols, chunk_bands = store.chunks
-    room = TILE_BYTES // (height * store.dtype.itemsize)
-    cols = min(store.shape[1], max(1, room // (chunk_cols * chunk_bands)) * chunk_cols)
-    return cols, max(1, room // (cols * chunk_bands)) * chunk_bands
+def _cuts(length: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 class _Slabs:
-    def __init__(self, store: Store, folder: Path | None = None) -> None:
+    def __init__(self, store: Store) -> None:
         self.store, self.shape, self.dtype = store, store.shape, store.dtype.newbyteorder("=")
-        self._height, self._folder = store.chunks[0], folder
+        self._height, self._across = store.chunks[0], whole(store.shape[1:])
         self._spills = self._height * math.prod(self.shape[1:]) * self.dtype.itemsize > SLAB_BYTES
-        self._slabs: dict[int, _Slab] = {}
+        # By their first rows.
+        self._slabs: dict[int, np.ndarray | _SpilledSlab] = {}
 
     def close(self) -> None:
-        while self._slabs:
-            self._slabs.popitem()[1].close()
+        self._slabs.clear()
 
     def _rows(self, first: int, last: int) -> slice:
         """The rows of a run of slabs."""
-        return slice(first * self._height, min((last + 1) * self._height, self.shape[0]))
-
-    def _new(self, index: int) -> _Slab:
-        rows = self._rows(index, index)
-        return _SpilledSlab(self.store, rows, self._folder) if self._spills else _Slab(self.store, rows)
+        return slice(first, min(last + self._height, self.shape[0]))
 
 
 class StripReader(_Slabs):
@@ -110,46 +81,33 @@ class StripReader(_Slabs):
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """The rows as a new C-ordered array in native byte order."""
-        box = (slice(start, stop), *whole(self.shape[1:]))
         if start < stop and (self._height == 1 or stop - start == self.shape[0]):
-            values = contiguous(self.store[box], self.dtype)
-            # A store that holds its cube in memory hands out read-only views.
-            return values if values.flags.writeable else values.copy()
-        values = np.empty(extent(box), self.dtype)
+            return np.ascontiguousarray(self.store[slice(start, stop), *self._across], self.dtype)
+        values = np.empty((stop - start, *self.shape[1:]), self.dtype)
         if start < stop:
-            for slab in self._covering(range(start // self._height, math.ceil(stop / self._height))):
-                rows = slab.box[0]
-                first, last = max(start, rows.start), min(stop, rows.stop)
-                copy_into(
-                    values[first - start : last - start],
-                    slab.get(slice(first - rows.start, last - rows.start)),
-                )
+            self._load(range(start - start % self._height, stop, self._height))
+            for top, slab in self._slabs.items():
+                first, last = max(start, top), min(stop, top + self._height)
+                values[first - start : last - start] = slab[first - top : last - top]
         return values
 
-    def _covering(self, wanted: range) -> list[_Slab]:
-        for index in self._slabs.keys() - wanted:
-            self._slabs.pop(index).close()
-        missing = [index for index in wanted if index not in self._slabs]
-        if missing and not self._spills:
+    def _load(self, tops: range) -> None:
+        self._slabs = {top: slab for top, slab in self._slabs.items() if top in tops}
+        missing = [top for top in tops if top not in self._slabs]
+        if self._spills:
+            self._slabs |= {top: _SpilledSlab(self.store, self._rows(top, top)).load() for top in missing}
+        elif missing:
             # In one call, since a call can cost more than a thin slab.
-            rows = self._rows(missing[0], missing[-1])
-            run = self.store[rows, *whole(self.shape[1:])]
-        for index in missing:
-            slab = self._new(index)
-            if isinstance(slab, _SpilledSlab):
-                slab.load()
-            else:
-                slab.values = run[slab.box[0].start - rows.start : slab.box[0].stop - rows.start]
-            self._slabs[index] = slab
-        return [self._slabs[index] for index in wanted]
+            run = self.store[self._rows(missing[0], missing[-1]), *self._across]
+            self._slabs |= {top: run[top - missing[0] :][: self._height] for top in missing}
 
 
 class StripWriter(_Slabs):
     """Takes each row once, in any order. Rows in order keep one slab waiting at most."""
 
     def __init__(self, store: Store, folder: Path | None = None) -> None:
-        super().__init__(store, folder)
-        self.written = np.zeros(self.shape[0], bool)
+        super().__init__(store)
+        self.written, self._folder = np.zeros(self.shape[0], bool), folder
 
     def write(self, start: int, values: np.ndarray) -> None:
         stop = start + len(values)
@@ -160,7 +118,7 @@ class StripWriter(_Slabs):
         last = stop if stop == self.shape[0] else max(stop - stop % self._height, first)
         self._gather(start, values[: first - start])
         if first < last:
-            self.store[slice(first, last), *whole(self.shape[1:])] = values[first - start : last - start]
+            self.store[slice(first, last), *self._across] = values[first - start : last - start]
             self.written[first:last] = True
         self._gather(last, values[last - start :])
 
@@ -168,12 +126,16 @@ class StripWriter(_Slabs):
         """Add rows to one slab, and write it when it is whole."""
         if not len(values):
             return
-        index, top = divmod(start, self._height)
-        if index not in self._slabs:
-            self._slabs[index] = self._new(index)
-        slab = self._slabs[index]
-        slab.put(slice(top, top + len(values)), values)
+        top = start - start % self._height
+        box = (self._rows(top, top), *self._across)
+        if top not in self._slabs and self._spills:
+            self._slabs[top] = _SpilledSlab(self.store, box[0], self._folder)
+        elif top not in self._slabs:
+            self._slabs[top] = np.empty(extent(box), values.dtype)
+        self._slabs[top][start - top : start - top + len(values)] = values
         self.written[start : start + len(values)] = True
-        if self.written[slab.box[0]].all():
-            slab.save()
-            self._slabs.pop(index).close()
+        if self.written[box[0]].all():
+            if isinstance(slab := self._slabs.pop(top), _SpilledSlab):
+                slab.save()
+            else:
+                self.store[box] = slab

@@ -14,7 +14,7 @@ from clearcube.engine.arrays import Array, asarray_like, namespace, to_host
 from clearcube.engine.settings import Settings
 from clearcube.execution.scene import Scene
 from clearcube.formats import Image
-from clearcube.formats.axes import BAND_NAME, COL_NAME, ROW_NAME
+from clearcube.formats.axes import BAND_NAME, orient
 from clearcube.inputs.frame import Frame, is_labelled, masked_module
 
 NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata")
@@ -28,6 +28,8 @@ def describe(cube: Any, mask: Any = None, band_axis: Hashable | None = None) -> 
     if isinstance(cube, Image):
         if band_axis is not None:
             raise ValueError("an opened image has its bands last; give band_axis to clearcube.open instead")
+        if cube.not_spectra:
+            raise ValueError(f"{cube.path} holds no spectra to denoise: {cube.not_spectra}")
         frame = Frame(cube, (0, 1, 2))
         masks = () if cube.mask is None else (cube.mask,)
         scene = Scene(cube, masks, cube.segments, cube.nodata, cube.bad_bands, cube.wavelengths)
@@ -117,29 +119,17 @@ def _axes(ndim: int, band_axis: Hashable | None) -> tuple[int, ...]:
 
 
 def _labelled_axes(cube: Any, band_axis: Hashable | None) -> tuple[int, ...]:
-    def named(pattern: re.Pattern[str]) -> list[int]:
-        return [axis for axis, name in enumerate(cube.dims) if pattern.search(str(name))]
-
-    rows, cols, bands = named(ROW_NAME), named(COL_NAME), named(BAND_NAME)
-    if band_axis in cube.dims:
-        band_axis = cube.dims.index(band_axis)
-    elif band_axis is None and cube.ndim == 3:
-        if not bands and len(rows) == len(cols) == 1:
-            bands = [3 - rows[0] - cols[0]]
-        bands = bands or _spectral_axes(cube) or ([2] if cube.dims == UNNAMED else [])
-        if len(bands) != 1:
-            raise ValueError(f"cannot tell which of {cube.dims} holds the bands: name it with band_axis=")
-        band_axis = bands[0]
-    elif bands and cube.ndim == 2:
-        raise ValueError(f"expected two spatial dimensions beside the bands, got only {cube.dims}")
-    first, second, *last = _axes(cube.ndim, band_axis)
-    return (second, first, *last) if second in rows or first in cols else (first, second, *last)
-
-
-def _spectral_axes(cube: Any) -> list[int]:
-    """The axes along which a coordinate such as `wavelength` runs."""
+    names = [str(name) for name in cube.dims]
+    band_axis = cube.dims.index(band_axis) if band_axis in cube.dims else band_axis
     lists = (values for name, values in cube.coords.items() if BAND_NAME.search(str(name)))
-    return list({cube.dims.index(values.dims[0]) for values in lists if values.ndim == 1})
+    axes, _ = orient(
+        cube.shape,
+        None if band_axis is None else _axes(cube.ndim, band_axis)[2],
+        names=names,
+        spectral=[cube.dims.index(values.dims[0]) for values in lists if values.ndim == 1],
+        unlabelled="last" if cube.dims == UNNAMED else "refuse",
+    )
+    return tuple(axis for axis in axes if axis is not None)
 
 
 def _checked_mask(mask: Any, scene: Scene, frame: Frame) -> Array:

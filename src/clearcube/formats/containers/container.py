@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from clearcube.formats.axes import orient
-from clearcube.formats.containers.conventions import HISTORY, Surroundings
+from clearcube.formats.checks import check_size
+from clearcube.formats.containers.conventions import Surroundings
+from clearcube.formats.containers.validity import BOUNDS, valid_values
 from clearcube.formats.containers.variables import Variable, candidates, choose, text_of
+from clearcube.formats.dtypes import limits, storable
 from clearcube.formats.georeference import Georeference
 from clearcube.formats.image import Image
 from clearcube.formats.metadata import listed
-from clearcube.formats.stores import Box, Oriented, Store, reversed_axes
+from clearcube.formats.stores import Oriented, Store, reversed_axes
 
-# Bookkeeping of the formats themselves, and what `Metadata` carries.
-PLAIN_ATTRIBUTES = {
-    *("DIMENSION_LIST", "DIMENSION_LABELS", "MATLAB_class", "coordinates", "grid_mapping", HISTORY),
-    *("scale_factor", "add_offset", "Scale_Factor"),
-}
+# Bookkeeping of the formats themselves.
+PLAIN_ATTRIBUTES = {"DIMENSION_LIST", "DIMENSION_LABELS", "MATLAB_class", "coordinates", "grid_mapping"}
 
 
 class ContainerImage(Image):
@@ -28,12 +28,13 @@ class ContainerImage(Image):
     attrs: Mapping[str, Any]
     # The arrays that hold the cube: one, or one per detector.
     cubes: Sequence[Variable]
+    _library_lock: Any = None
 
     def view(self, arrays: Sequence[Any]) -> Store:
         """Arrays laid out like `cubes`, this file's or a copy's, as (rows, cols, bands)."""
-        store = Oriented(arrays[0], self.axes)
-        unsigned = text_of(self.cubes[0].attrs.get("_Unsigned")) == "true" and store.dtype.kind == "i"
-        return _Unsigned(store) if unsigned else store
+        stored = arrays[0].dtype
+        unsigned = text_of(self.cubes[0].attrs.get("_Unsigned")) in ("true", "True") and stored.kind == "i"
+        return Oriented(arrays[0], self.axes, f"u{stored.itemsize}" if unsigned else None, self._library_lock)
 
     def georeference(self) -> Georeference | None:
         return self._surroundings.georeference([self._dim(0), self._dim(1)])
@@ -54,20 +55,38 @@ class ContainerImage(Image):
         """What to read the variable's values through."""
         return variable.array
 
+    def _prefilled(self, cube: Variable) -> bool | None:
+        """netCDF's fill mode; None in any other file."""
+        return None
+
     def _select(self) -> None:
         cube = choose(self.variables, self.source.variable, self._likely())
         self.cubes, self._surroundings = [cube], Surroundings(cube, self.variables, self.attrs)
         self._orient(cube)
         store = self.view([self._array(cube)])
+        check_size(store.shape, store.dtype)
         metadata = self._surroundings.metadata(store.shape[2], self._dim(2))
-        if isinstance(store, _Unsigned) and metadata.nodata is not None:
-            metadata = replace(metadata, nodata=metadata.nodata % 256**store.dtype.itemsize)
-        self._hold(store, metadata)
+        stored, seen = cube.array.dtype.newbyteorder("="), store.dtype.newbyteorder("=")
+        nodata, prefilled = metadata.nodata, self._prefilled(cube)
+        nodata = nodata % 256**seen.itemsize if nodata and seen != stored else nodata
+        if seen != np.float16 and (prefilled is not None or {*cube.attrs} & {"missing_value", *BOUNDS}):
+            valid = valid_values(cube.attrs, stored, seen, prefilled)
+            nodata = valid.marks[0].item() if nodata is None and valid.marks else nodata
+            marks = tuple(mark for mark in valid.marks if mark != storable(nodata, seen))
+            self.valid = (
+                replace(valid, marks=marks) if marks or (valid.low, valid.high) != limits(seen) else None
+            )
+        self._hold(store, replace(metadata, nodata=nodata))
+        if cube.holds_flags:
+            self.not_spectra = f"its variable {cube.name} holds flags"
 
     def _orient(self, cube: Variable, bands_last: bool = False) -> None:
-        counts, bands_last = self._surroundings.band_counts(), bands_last or cube.column_major
         axes, notes = orient(
-            cube.shape, self.source.band_axis, names=cube.dims, band_counts=counts, bands_last=bands_last
+            cube.shape,
+            self.source.band_axis,
+            names=cube.dims,
+            spectral=self._surroundings.spectral_axes(),
+            unlabelled="last" if bands_last or cube.column_major else "guess",
         )
         self.axes = reversed_axes(axes, len(cube.shape)) if cube.column_major else axes
         self.notes += notes
@@ -75,17 +94,3 @@ class ContainerImage(Image):
     def _dim(self, axis: int) -> str | None:
         dims, stored = self.cubes[0].dims, self.axes[axis]
         return dims[stored] if dims and stored is not None else None
-
-
-class _Unsigned:
-    """netCDF's classic model has no unsigned types, and marks signed ones that stand in for them."""
-
-    def __init__(self, signed: Store) -> None:
-        self.signed, self.shape, self.chunks = signed, signed.shape, signed.chunks
-        self.dtype = np.dtype(f"u{signed.dtype.itemsize}")
-
-    def __getitem__(self, box: Box) -> np.ndarray:
-        return self.signed[box].astype(self.dtype)
-
-    def __setitem__(self, box: Box, values: np.ndarray) -> None:
-        self.signed[box] = values.astype(self.signed.dtype)

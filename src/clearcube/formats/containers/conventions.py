@@ -2,18 +2,19 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from clearcube.formats import georeference
 from clearcube.formats.checks import MAX_SIDES
-from clearcube.formats.containers.variables import Variable, nearest, text_of, texts_of
+from clearcube.formats.containers.variables import Variable, nearest, text_of
 from clearcube.formats.dtypes import storable
+from clearcube.formats.envi.fields import place_of
 from clearcube.formats.envi.header import Header, plain
 from clearcube.formats.georeference import Georeference
-from clearcube.formats.metadata import Metadata, per_band, uniform
+from clearcube.formats.metadata import Metadata, from_band_names, per_band, uniform
 from clearcube.formats.request import PICTURE_PARTS, WriteRequest
 
 CUBE, HISTORY, DIMS = "cube", "clearcube_provenance", ("y", "x", "band")
@@ -28,6 +29,8 @@ LISTS = {
     "offsets": ("band_offset", "band_offset"),
 }
 CF_SCALING = {"scales": "scale_factor", "offsets": "add_offset"}
+GEOGRAPHIC = re.compile(r"degrees?_?[ne]|lat|lon", re.I)
+MAP_UNITS = re.compile(r"m|met(er|re)s?|degree.*|.*f(oo|ee)?t", re.I)
 
 
 class Surroundings:
@@ -37,71 +40,77 @@ class Surroundings:
         self.cube, self._attrs = cube, attrs
         small = [v for v in variables if v.rank <= 1 and math.prod(v.shape) <= MAX_SIDES["rows"]]
         self._variables = nearest(small, cube)
-        # The variables that went into `Metadata` or `Georeference`.
+        # The variables and attributes that went into `Metadata` or `Georeference`.
         self.used: set[str] = set()
 
-    def band_counts(self) -> set[int]:
-        return {math.prod(found.shape) for found in self._find(WAVELENGTHS)}
+    def spectral_axes(self) -> list[int]:
+        counts = {math.prod(found.shape) for found in self._find(WAVELENGTHS)}
+        return [axis for axis, side in enumerate(self.cube.shape) if side in counts]
 
     def metadata(self, bands: int, band_dim: str | None) -> Metadata:
         found = {name: self._list(pattern, bands) for name, (_, pattern) in LISTS.items()}
         if found["wavelengths"] is None and band_dim:
             axis = self._list(re.escape(band_dim), bands)
             found["wavelengths"] = axis if axis and _is_measured(axis) else None
-        lists = {name: per_band(variable.read(), bands) for name, variable in found.items() if variable}
-        for name, key in CF_SCALING.items():
-            if (value := per_band(self.cube.attrs.get(key), 1)) is not None:
-                lists[name] = np.full(bands, value[0])
+        lists: dict[str, Any] = {name: variable.numbers() for name, variable in found.items() if variable}
+        self.used.update(variable.name for variable in found.values() if variable)
         # NEON's is a divisor.
-        if (divisor := per_band(self.cube.attrs.get("Scale_Factor"), 1, unless=0)) is not None:
-            lists["scales"] = np.full(bands, 1 / divisor[0])
-        names = next((texts_of(variable.read()) for variable in self._find("band_names?")), [])
+        for name, key in (*CF_SCALING.items(), ("scales", "Scale_Factor")):
+            value = per_band(self.cube.attrs.get(key), 1, unless=0)
+            if (value := per_band(self.cube.attrs.get(key), bands) if value is None else value) is not None:
+                lists[name] = np.resize(1 / value if key == "Scale_Factor" and value.all() else value, bands)
+                self.used.add(key)
         units = _units(found["wavelengths"]) if found["wavelengths"] else None
-        return Metadata(
-            **lists,
-            wavelength_units=units or self._text("wavelength_units?"),
-            band_names=tuple(name.rstrip() for name in names) if len(names) == bands else None,
-            nodata=self._nodata(),
-            history=self._text(HISTORY),
-        )
+        stated = Metadata(**lists, nodata=self._nodata(), history=self._text(HISTORY))
+        stated = replace(stated, wavelength_units=units or self._text("wavelength_units?"))
+        names = (self._text("band_names?|(mask|observation)_bands") or "").split("\n")
+        return stated.completed(from_band_names([name.rstrip() for name in names], bands))
 
     def georeference(self, dims: Sequence[str | None]) -> Georeference | None:
         """`dims` names the rows' and the columns' dimension."""
         if map_info := self._text("Map_Info"):
-            header = Header()
-            header.update({"map info": "{" + plain(map_info) + "}"})
-            place, code = georeference.from_envi(header), self._text("EPSG Code")
+            place, code = place_of(Header({"map info": "{" + plain(map_info) + "}"})), self._text("EPSG Code")
             return place and Georeference(f"EPSG:{code}" if code else place.crs, place.transform)
         mappings = (text_of(self.cube.attrs.get("grid_mapping")), "spatial_ref", "crs")
+        mapping = next((v for name in mappings for v in self._variables if v.leaf == name), None)
         # Not the file's own attributes: EMIT's `geotransform` describes another grid than its cube's.
-        attrs = next((v.attrs for v in self._variables if v.leaf in mappings), {})
-        self.used.update(filter(None, mappings))
+        attrs = mapping.attrs if mapping else {}
         crs = text_of(attrs.get("crs_wkt", attrs.get("spatial_ref"))) or self._text("crs_wkt")
-        y, x = (self._regular(dim) for dim in dims)
-        if x and y and crs:
-            return Georeference(crs, (x[0], x[1], 0, y[0], 0, y[1]))
-        stated = text_of(attrs.get("GeoTransform")) or self._text("gdal_transform") or ""
-        transform = per_band(stated.split(), 6)
-        return None if transform is None else Georeference(crs, tuple(transform))
+        sides = {dim: side for dim, side in zip(self.cube.dims, self.cube.shape, strict=False) if side > 1}
+        y, x = (self._list(re.escape(dim), sides[dim]) if dim in sides else None for dim in dims)
+        if x and y:
+            degrees = all(GEOGRAPHIC.match(_units(axis) or axis.leaf) for axis in (x, y))
+            crs = crs or ("EPSG:4326" if degrees and mapping is None else None)
+            transform = _regular_grid(x, y) if crs or mapping else None
+            self.used.update([x.name, y.name] if transform else [])
+        else:
+            stated = text_of(attrs.get("GeoTransform")) or self._text("gdal_transform") or ""
+            transform = None if (numbers := per_band(stated.split(), 6)) is None else tuple(numbers)
+        self.used.update(
+            [mapping.name] if mapping and transform and (crs or "grid_mapping_name" not in attrs) else []
+        )
+        return Georeference(crs, transform) if transform else None
 
-    def _find(self, pattern: str) -> Iterator[Variable]:
+    def _find(self, pattern: str) -> list[Variable]:
         def matching(attrs: Mapping[str, Any]) -> list[Variable]:
             keys = [key for key in attrs if re.fullmatch(pattern, key, re.IGNORECASE)]
             return [Variable(key, np.asarray(attrs[key])) for key in keys]
 
         variables = [v for v in self._variables if re.fullmatch(pattern, v.leaf, re.IGNORECASE)]
-        for variable in (*matching(self.cube.attrs), *variables, *matching(self._attrs)):
-            self.used.add(variable.name)
-            yield variable
+        return [*matching(self.cube.attrs), *variables, *matching(self._attrs)]
 
     def _list(self, pattern: str, length: int) -> Variable | None:
-        return next((found for found in self._find(pattern) if math.prod(found.shape) == length), None)
+        fitting = (found for found in self._find(pattern) if math.prod(found.shape) == length)
+        return next((found for found in fitting if per_band(found.read(), length) is not None), None)
 
     def _text(self, pattern: str) -> str | None:
-        return next((found.text() for found in self._find(pattern)), None)
+        found = self._find(pattern)[:1]
+        self.used.update(variable.name for variable in found)
+        return found[0].text() if found else None
 
     def _nodata(self) -> float | None:
         for found in self._find(NODATA):
+            self.used.add(found.name)
             value = found.read().ravel()
             if value.size and found.is_numeric:
                 return value[0].item()
@@ -109,18 +118,30 @@ class Surroundings:
                 return float(number[0])
         return None
 
-    def _regular(self, dim: str | None) -> tuple[float, float] | None:
-        """The first edge and the step of evenly spaced pixel centres."""
-        axis = next((v for v in self._find(re.escape(dim)) if v.is_numeric), None) if dim else None
-        if axis is None or (centres := axis.read().ravel().astype(float)).size < 2:
+
+def _regular_grid(x: Variable, y: Variable) -> tuple[float, ...] | None:
+    """The transform for evenly spaced pixel centres in the map's own units. `x` runs along the columns."""
+    lines = []
+    for axis in (x, y):
+        centres = axis.numbers()
+        even, step = np.linspace(centres[0], centres[-1], centres.size, retstep=True)
+        # A hundredth of a pixel, beside what float32 loses.
+        slack = abs(step) / 100 + (
+            np.spacing(np.float32(max(abs(centres)))) if axis.array.dtype.itemsize < 8 else 0
+        )
+        if not (step and MAP_UNITS.fullmatch(_units(axis) or "m") and max(abs(centres - even)) <= slack):
             return None
-        step = (centres[-1] - centres[0]) / (centres.size - 1)
-        return (centres[0] - step / 2, step) if np.allclose(np.diff(centres), step, rtol=0.05) else None
+        lines.append((float(centres[0] - step / 2), float(step)))
+    (left, width), (top, height) = lines
+    rows_run_east = {"X", "projection_x_coordinate", "longitude", "degrees_east"} & {
+        *map(text_of, y.attrs.values())
+    }
+    return (top, 0, height, left, width, 0) if rows_run_east else (left, width, 0, top, 0, height)
 
 
 def _is_measured(axis: Variable) -> bool:
     """Whether a band coordinate holds wavelengths, and not just the bands' numbers."""
-    return bool(_units(axis)) or (axis.array.dtype.kind == "f" and bool((axis.read() % 1).any()))
+    return _units(axis) not in (None, "1") or "wave" in axis.leaf.lower() or bool((axis.numbers() % 1).any())
 
 
 def _units(variable: Variable) -> str | None:
@@ -135,11 +156,11 @@ def describe(request: WriteRequest, dtype: np.dtype) -> tuple[dict[str, Any], li
     if (fill := storable(metadata.nodata, dtype)) is not None:
         attrs["_FillValue"] = fill
     # Half of the scaling as CF's, which readers apply by themselves, would be worse than none.
-    scaling = {name: getattr(metadata, name) for name in CF_SCALING if getattr(metadata, name) is not None}
+    scaling = {name: vars(metadata)[name] for name in CF_SCALING if vars(metadata)[name] is not None}
     if all(uniform(values) is not None for values in scaling.values()):
         attrs |= {CF_SCALING[name]: uniform(values) for name, values in scaling.items()}
     for name, (key, _) in LISTS.items():
-        if (values := getattr(metadata, name)) is not None and CF_SCALING.get(name) not in attrs:
+        if (values := vars(metadata)[name]) is not None and CF_SCALING.get(name) not in attrs:
             units = name in ("wavelengths", "fwhm") and metadata.wavelength_units
             variables.append(Variable(key, values, DIMS[2:], {"units": units} if units else {}))
     if metadata.band_names:
@@ -154,11 +175,13 @@ def describe(request: WriteRequest, dtype: np.dtype) -> tuple[dict[str, Any], li
 
 def _grid(place: Georeference, shape: Sequence[int]) -> list[Variable]:
     attrs = {"GeoTransform": " ".join(str(float(number)) for number in place.transform)}
-    if place.crs:
-        attrs["crs_wkt"] = georeference.as_wkt(place.crs)
+    if crs := place.for_rasterio()["crs"]:
+        attrs["crs_wkt"] = crs.to_wkt()
     variables = [Variable("spatial_ref", np.zeros((), np.int32), attrs=attrs)]
     left, width, row_turn, top, col_turn, height = place.transform
-    if row_turn == col_turn == 0:
-        variables.append(Variable("y", top + height * (np.arange(shape[0]) + 0.5), ("y",)))
-        variables.append(Variable("x", left + width * (np.arange(shape[1]) + 0.5), ("x",)))
+    for name, start, step, side in zip("yx", (top, left), (height, width), shape, strict=False):
+        if row_turn == col_turn == 0:
+            variables.append(
+                Variable(name, start + step * (np.arange(side) + 0.5), (name,), {"axis": name.upper()})
+            )
     return variables

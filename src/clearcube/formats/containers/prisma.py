@@ -16,10 +16,19 @@ from clearcube.formats.stores import INTERLEAVES, Oriented, Stacked
 DETECTORS = ("Vnir", "Swir")
 
 
-def swath_of(file: h5py.File) -> str | None:
-    """The group with the co-registered cubes, if this is a PRISMA file."""
-    swaths = (f"HDFEOS/SWATHS/PRS_{level}_HCO/Data Fields" for level in ("L1", "L2B", "L2C", "L2D"))
-    return next((s for s in swaths if all(f"{s}/{name.upper()}_Cube" in file for name in DETECTORS)), None)
+def cubes_in(file: h5py.File, variable: str | None) -> dict[str, str]:
+    """Each detector's cube in a PRISMA file: both co-registered ones, or the one that `variable` names."""
+    swaths = [f"PRS_{level}" for level in ("L1_HCO", "L2B_HCO", "L2C_HCO", "L2D_HCO", "L1_HRC")]
+    for swath in swaths:
+        paths = {name: f"HDFEOS/SWATHS/{swath}/Data Fields/{name.upper()}_Cube" for name in DETECTORS}
+        named = {
+            name: path
+            for name, path in paths.items()
+            if f"/{path}".endswith(f"/{(variable or '').strip('/')}")
+        }
+        if (found := paths if variable is None else named) and all(path in file for path in found.values()):
+            return found
+    return {}
 
 
 class PrismaImage(Hdf5Image):
@@ -41,16 +50,17 @@ class PrismaImage(Hdf5Image):
         return Georeference(f"EPSG:{int(code)}", (left - width / 2, width, 0, top - height / 2, 0, height))
 
     def _select(self) -> None:
-        self.source.refuse_choices("PRISMA")
-        by_name = {variable.name: variable for variable in self.variables}
-        self.cubes = [by_name[f"{swath_of(self.file)}/{name.upper()}_Cube"] for name in DETECTORS]
+        if self.source.band_axis not in (None, 1, -2):
+            raise ValueError("--band-axis does not apply: PRISMA's bands are on axis 1")
+        by_name, self._paths = {v.name: v for v in self.variables}, cubes_in(self.file, self.source.variable)
+        self.cubes = [by_name[path] for path in self._paths.values()]
         self._surroundings = Surroundings(self.cubes[0], self.variables, self.attrs)
         if len({(len(cube.shape), cube.shape[::2], cube.array.dtype) for cube in self.cubes}) > 1:
             raise ValueError("its two detectors differ in size or type; choose one with --variable")
         store = self.view([self._array(cube) for cube in self.cubes])
         wavelengths, flags = self._joined("List_Cw_{}"), self._joined("List_Cw_{}_Flags")
         good = None if wavelengths is None else (wavelengths > 0) & (True if flags is None else flags > 0)
-        scaling = [self._scaling(name) for name in DETECTORS]
+        scaling = [self._scaling(name) for name in self._paths]
         counts = [cube.shape[1] for cube in self.cubes]
         scales, offsets = (None, None) if None in scaling else np.repeat(np.array(scaling), counts, axis=0).T
         metadata = Metadata(
@@ -62,11 +72,23 @@ class PrismaImage(Hdf5Image):
             offsets=offsets,
             history=text_of(self.attrs.get(HISTORY)),
         )
-        self._hold(store, metadata, segments=store.spans)
+        self._surroundings.used.add(HISTORY)
+        names = [
+            cube.name.replace("Cube", f"PIXEL_{kind}_ERR_MATRIX")
+            for cube in self.cubes
+            for kind in ("SAT", "L2")
+        ]
+        errors = [by_name[name].array for name in names if name in by_name]
+        fitting = [matrix.shape for matrix in errors] == [cube.shape for cube in self.cubes]
+        self._hold(store, metadata, errors=self.view(errors) if fitting else None)
+        self.segments = store.spans
+        self.notes += (
+            ("its error matrices do not fit its cubes, and are not used",) if errors and not fitting else ()
+        )
 
     def _joined(self, template: str) -> np.ndarray | None:
         parts = []
-        for name, cube in zip(DETECTORS, self.cubes, strict=True):
+        for name, cube in zip(self._paths, self.cubes, strict=True):
             self._surroundings.used.add(template.format(name))
             if (part := per_band(self.attrs.get(template.format(name)), cube.shape[1])) is None:
                 return None

@@ -1,6 +1,7 @@
 """Files of named arrays (HDF5, netCDF, Zarr, MATLAB): find the cube among them."""
 
 import re
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,10 @@ from typing import Any
 import numpy as np
 
 from clearcube.formats.checks import spelled
+
+# The netCDF library is not safe for threads, even on different files.
+NETCDF_LOCK = threading.RLock()
+FLAG_NAME = re.compile(r"(.*_)?(masks?|flags?|err_matrix)", re.I)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,15 @@ class Variable:
     def is_numeric(self) -> bool:
         logical = text_of(self.attrs.get("MATLAB_class")) in ("logical", "char")
         return not logical and (self.array.dtype.kind in "iufc" or self.array.dtype.names == ("real", "imag"))
+
+    @property
+    def holds_flags(self) -> bool:
+        return bool(FLAG_NAME.fullmatch(self.leaf)) or "flag_meanings" in self.attrs
+
+    def numbers(self) -> np.ndarray:
+        """A list or a coordinate, unpacked."""
+        scale, offset = np.ravel(self.attrs.get("scale_factor", 1)), np.ravel(self.attrs.get("add_offset", 0))
+        return self.read().ravel().astype(float) * scale + offset
 
     def read(self) -> np.ndarray:
         return np.asarray(self.array[...])
@@ -73,14 +87,12 @@ def nearest(variables: Iterable[Variable], cube: Variable) -> list[Variable]:
 
 
 def candidates(variables: Sequence[Variable]) -> list[Variable]:
-    """The cubes or, if there is none, the single images."""
+    """The cubes or, if there is none, the single images. Flags count only if there is nothing else."""
     bounds = {text_of(variable.attrs.get("bounds")) for variable in variables}
     usable = [v for v in variables if v.is_numeric and v.leaf not in bounds]
-    return (
-        [v for v in usable if v.rank >= 3]
-        or [v for v in usable if len(v.shape) >= 3]
-        or [v for v in usable if v.rank == 2]
-    )
+    found = [v for v in usable if v.rank >= 3] or [v for v in usable if len(v.shape) >= 3]
+    found = found or [v for v in usable if v.rank == 2]
+    return [v for v in found if not v.holds_flags] or found[:1]
 
 
 def choose(variables: Sequence[Variable], name: str | None, likely: Sequence[Variable]) -> Variable:

@@ -6,7 +6,7 @@ import math
 import os
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,9 @@ from zarr.storage import LocalStore
 from clearcube.formats.checks import check_length
 from clearcube.formats.containers.container import ContainerImage
 from clearcube.formats.containers.conventions import CUBE, DIMS, HISTORY, describe
+from clearcube.formats.containers.named_axes import pyramids, with_named_axes
 from clearcube.formats.containers.variables import Variable
-from clearcube.formats.image import Image, ReadRequest
+from clearcube.formats.image import ReadRequest
 from clearcube.formats.registry import ZARR_MARKS, is_zarr
 from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import INTERLEAVES, Box, Oriented, Store
@@ -39,10 +40,21 @@ class ZarrImage(ContainerImage):
             self.root = zarr.open(self.files[0], mode="r")
             members = [("", self.root)] if isinstance(self.root, zarr.Array) else self.root.members(None)
         self.attrs = self.root.attrs.asdict()
-        self.variables = [
-            _variable(name, item) for name, item in sorted(members) if isinstance(item, zarr.Array)
+        arrays = [_variable(name, item) for name, item in sorted(members) if isinstance(item, zarr.Array)]
+        groups = {"": self.attrs} | {name: item.attrs.asdict() for name, item in members}
+        self.variables = list(with_named_axes(arrays, groups))
+        # For the finest level of each pyramid, the coarser ones.
+        levels = [
+            [f"{name}/{level['path']}".strip("/") for level in pyramid["datasets"]]
+            for name, attrs in groups.items()
+            for pyramid in pyramids(attrs)
         ]
+        self.coarser = {finest: rest for finest, *rest in levels}
         self._select()
+
+    def _likely(self) -> Sequence[Variable]:
+        found = super()._likely()
+        return [v for v in found if v.name in self.coarser and "labels/" not in v.name] or found
 
     def _array(self, variable: Variable) -> Any:
         return _Checked(variable.array, self.files[0])
@@ -55,7 +67,9 @@ class _Checked:
         self.array, self.folder, self.shape, self.dtype = array, root / array.path, array.shape, array.dtype
         # A shard is one file, but its chunks can be read one by one.
         self.chunks, self._per_file = array.chunks, array.shards or array.chunks
-        self._blosc = not array.shards and "blosc" in repr(array.compressors[-1:]).lower()
+        self._blosc = not array.shards and any(
+            type(codec).__name__.startswith("Blosc") for codec in array.compressors[-1:]
+        )
 
     def __getitem__(self, box: Box) -> np.ndarray:
         spans = (
@@ -69,15 +83,14 @@ class _Checked:
         return self.array[box]
 
 
-def read(source: ReadRequest, resources: ExitStack) -> Image:
-    return ZarrImage(source, resources)
+read = ZarrImage
 
 
 @contextmanager
 def write(request: WriteRequest) -> Iterator[Store]:
     if request.path.is_dir() and any(request.path.iterdir()) and not is_zarr(request.path):
         raise FileExistsError("it is a folder of other files, which --force never replaces")
-    like, path = request.like, request.stage.claim(request.path, folder=True)
+    like, path = request.like, request.claim(request.path, folder=True)
     with _quietly():
         copied = isinstance(like, ZarrImage) and request.takes_copy()
         store = (
@@ -93,14 +106,22 @@ def write(request: WriteRequest) -> Iterator[Store]:
 
 def _copy(like: ZarrImage, path: Path, request: WriteRequest) -> Store:
     source, cube = like.files[0], like.cubes[0].array
+    coarser = like.coarser.get(cube.path, [])
     for folder, folders, names in os.walk(source, followlinks=True):
         here = Path(folder)
+        folders[:] = [name for name in folders if (here / name).relative_to(source).as_posix() not in coarser]
         if here == source / cube.path:
             folders.clear()
             names = [name for name in names if name in (*ZARR_MARKS, ".zattrs")]
         (path / here.relative_to(source)).mkdir()
         for name in names:
             shutil.copyfile(here / name, path / here.relative_to(source) / name)
+    if coarser:
+        request.dropped.append("the pyramid's coarser levels")
+        group = zarr.open_group((path / cube.path).parent, mode="r+", use_consolidated=False)
+        for pyramid in pyramids(attrs := group.attrs.asdict()):
+            del pyramid["datasets"][1:]
+        group.attrs.put(attrs)
     if request.chunk_rows is None:
         return like.view([zarr.open_array(path / cube.path, mode="r+")])
     sides = dict(zip(like.axes, _chunks(like.shape, request.dtype, request.chunk_rows), strict=True))

@@ -17,10 +17,11 @@ LAYOUT_KEYS = ("samples", "lines", "bands", "data type", "interleave", "byte ord
 class Header:
     """The fields in their order, with the comments among them. Keys match in any case and spacing."""
 
-    def __init__(self) -> None:
+    def __init__(self, values: Mapping[str, object] | None = None) -> None:
         # A comment has no key.
         self._entries: list[tuple[str | None, str]] = []
         self._places: dict[str, int] = {}
+        self.update(values or {})
 
     @classmethod
     def read(cls, path: Path) -> Self:

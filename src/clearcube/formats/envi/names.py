@@ -1,5 +1,6 @@
 """Pair an ENVI header with its data file, starting from either."""
 
+import glob
 from pathlib import Path
 
 from clearcube.formats.stores import INTERLEAVES
@@ -9,6 +10,7 @@ DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".hyspex", *(f".{name}" for nam
 OTHER_SUFFIXES = (
     *(".hdr", ".sta", ".enp", ".aux", ".xml", ".ovr", ".prj", ".log", ".txt", ".csv", ".json", ".html"),
     *(".nav", ".kml", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".npy", ".mat", ".h5", ".nc", ".zip"),
+    *(".tfw", ".tifw", ".pgw", ".jgw", ".wld", ".qml", ".npz", ".he5", ".pdf"),
 )
 
 
@@ -26,7 +28,7 @@ def data_files_of(header: Path) -> list[Path]:
     """The files that `header` could describe: those with a usual suffix or none, or else any others."""
     named = sorted(
         path
-        for path in header.parent.iterdir()
+        for path in header.parent.glob(f"{glob.escape(header.stem)}*")
         if header.stem in (path.name, path.stem) and path.is_file() and not is_header(path)
     )
     # `scan.bil` belongs to `scan.bil.hdr` if there is one, and not to `scan.hdr`.

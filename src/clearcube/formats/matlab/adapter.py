@@ -34,11 +34,12 @@ def read(source: ReadRequest, resources: ExitStack) -> Image:
 @contextmanager
 def write(request: WriteRequest) -> Iterator[Store]:
     like: Any = request.like
-    path, history = request.stage.claim(request.path), request.metadata.history
+    path, history = request.claim(request.path), request.metadata.history
     output: AbstractContextManager[Store]
     if like.source.adapter == "matlab" and like.rewritable and request.takes_copy():
         output = like.copy(path, history)
     else:
+        request.require_room()
         dtype = request.widened(NUMBER_TYPES)
         if math.prod(request.shape) * dtype.itemsize > MAX_V5_BYTES or like.format == "MATLAB v7.3":
             from clearcube.formats.matlab.v73 import compose

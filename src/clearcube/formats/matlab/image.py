@@ -81,7 +81,7 @@ class _Folded:
     def __init__(self, matrix: Any, axis: int, rows: int) -> None:
         self.matrix, self.axis, self.rows, self.dtype = matrix, axis, rows, matrix.dtype
         self.shape = self._split(matrix.shape)
-        self.chunks = self._split(getattr(matrix, "chunks", None) or (1, 1))
+        self.chunks = self._split(getattr(matrix, "chunks", None) or (1, matrix.shape[1]))
 
     def __getitem__(self, box: Box) -> np.ndarray:
         return self.matrix[self._flat(box)].reshape(extent(box))

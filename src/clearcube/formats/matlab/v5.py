@@ -28,7 +28,6 @@ class Matlab5Image(MatlabImage):
             raise ValueError(
                 f"MATLAB v5 is read whole, up to {MAX_LOADED_BYTES / 1e9:.1f} GB; save it with -v7.3"
             )
-        elements.check(source.path)
         self.variables: list[Variable] = []
         self.attrs = {}
         self._routes: dict[str, tuple[str, tuple[int, ...]]] = {}

@@ -6,74 +6,45 @@ elements, each a tag (type, length) and its data; an array's is more elements: f
 
 import struct
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-
-from clearcube.formats.checks import check_length
+from scipy.io.matlab import varmats_from_mat
 
 HEADER_BYTES, SUBSYSTEM_AT = 128, 116
-NAME, CONTENT, FIRST_FIELD = 2, 3, 5
+CONTENT, FIRST_FIELD = 3, 5
 MATRIX, COMPRESSED, CHAR_CLASS = 14, 15, 4
 DATA_TYPES = {"i1": 1, "u1": 2, "i2": 3, "u2": 4, "i4": 5, "u4": 6, "f4": 7, "f8": 9, "i8": 12, "u8": 13}
 
 Pieces = list[bytes | memoryview]
 
 
-def check(path: Path) -> None:
-    """Raise if the file ends inside a variable."""
-    list(_variables(*_mapped(path)))
-
-
 def rewrite(
     source: Path, target: Path, name: str, route: Sequence[int], values: np.ndarray, texts: Mapping[str, str]
 ) -> None:
     """Copy `source`, with `values` for the element at `route` in the variable `name`, and with `texts`."""
-    old, order = _mapped(source)
-    (subsystem,) = struct.unpack_from(f"{order}Q", old, SUBSYSTEM_AT)
-    trailer = None
-    with target.open("wb") as new:
-        new.write(old[:HEADER_BYTES])
-        for start, packed, element in _variables(old, order):
-            found = _name(
-                zlib.decompressobj().decompress(element[8:4096], 1024) if packed else element, order
-            )
-            if start == subsystem:
+    with source.open("rb") as old, target.open("wb") as new:
+        new.write(header := old.read(HEADER_BYTES))
+        order, trailer = "<" if header.endswith(b"IM") else ">", None
+        for found, variable in varmats_from_mat(old):
+            element = variable.getbuffer()[HEADER_BYTES:]
+            if not found:
                 trailer = element
-            elif found == name and packed:
+            elif found == name and struct.unpack_from(f"{order}I", element) == (COMPRESSED,):
                 pieces = _spliced(memoryview(zlib.decompress(element[8:])), route, values, order)
                 packer = zlib.compressobj()
                 new.writelines(_tagged(COMPRESSED, [*map(packer.compress, pieces), packer.flush()], order))
-            elif found == name:
-                new.writelines(_spliced(element, route, values, order))
             elif found not in texts:
-                new.write(element)
+                new.writelines(_spliced(element, route, values, order) if found == name else [element])
         for key, text in texts.items():
             new.writelines(_text(key, text, order))
         if trailer is not None:
-            # Objects keep their data in a last element, which the header points to.
+            # Objects keep their data in a last element without a name, which the header points to.
             moved = new.tell()
             new.write(trailer)
             new.seek(SUBSYSTEM_AT)
             new.write(struct.pack(f"{order}Q", moved))
-
-
-def _mapped(path: Path) -> tuple[memoryview, str]:
-    """The file's bytes, and their order."""
-    content = np.memmap(path, mode="r").data
-    return content, "<" if content[HEADER_BYTES - 2 : HEADER_BYTES] == b"IM" else ">"
-
-
-def _variables(content: memoryview, order: str) -> Iterator[tuple[int, bool, memoryview]]:
-    """Each top-level element, with its start and whether it is compressed."""
-    start = HEADER_BYTES
-    while start < len(content):
-        check_length(len(content), start + 8)
-        kind, length = struct.unpack_from(f"{order}II", content, start)
-        check_length(len(content), start + 8 + length)
-        yield start, kind == COMPRESSED, content[start : start + 8 + length]
-        start += 8 + length
 
 
 def _child(matrix: bytes | memoryview, index: int, order: str) -> slice:
@@ -83,11 +54,6 @@ def _child(matrix: bytes | memoryview, index: int, order: str) -> slice:
         # Up to four bytes of data sit in the tag itself, with their length in the type's upper half.
         start, stop = stop, stop + (8 if kind >> 16 else 8 + length + -length % 8)
     return slice(start, stop)
-
-
-def _name(matrix: bytes | memoryview, order: str) -> str:
-    element = bytes(matrix[_child(matrix, NAME, order)])
-    return element[4 if len(element) == 8 else 8 :].rstrip(b"\0").decode("latin-1")
 
 
 def _spliced(element: memoryview, route: Sequence[int], values: np.ndarray, order: str) -> Pieces:

@@ -12,7 +12,7 @@ from clearcube.formats.containers import hdf5
 from clearcube.formats.containers.conventions import HISTORY
 from clearcube.formats.containers.variables import Variable
 from clearcube.formats.matlab.image import MatlabImage
-from clearcube.formats.stores import Oriented, Raw, Store
+from clearcube.formats.stores import Oriented, Store
 
 HEADER = b"MATLAB 7.3 MAT-file, Created by: clearcube, HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\0\2IM"
 CLASSES = {"float64": "double", "float32": "single"}
@@ -25,11 +25,13 @@ class Matlab73Image(MatlabImage, hdf5.Hdf5Image):
         file.pop(HISTORY, None)
         _add(file, HISTORY, history)
 
-    def _list(self, file: h5py.File) -> list[Variable]:
+    def _list(self, items: dict[str, Any]) -> list[Variable]:
         return [
             Variable(name, data, attrs=data.attrs, column_major=True)
-            for name, data in hdf5.datasets(file)
-            if not name.startswith("#subsystem#") and "MATLAB_empty" not in data.attrs
+            for name, data in items.items()
+            if isinstance(data, h5py.Dataset)
+            and "#subsystem#" not in name
+            and "MATLAB_empty" not in data.attrs
         ]
 
 
@@ -38,14 +40,13 @@ def compose(
     path: Path, name: str, shape: tuple[int, ...], dtype: np.dtype, beside: Mapping[str, Any]
 ) -> Iterator[Store]:
     with h5py.File(path, "w", userblock_size=512) as file:
-        cube = hdf5.allocate(file, name, shape[::-1], dtype)
+        cube = file.create_dataset(name, shape[::-1], dtype)
         _classify(cube, dtype.name)
         for key, value in beside.items():
             _add(file, key, value)
-        offset = cube.id.get_offset()
+        yield Oriented(cube, (2, 1, 0))
     with path.open("r+b") as raw:
         raw.write(HEADER)
-        yield Oriented(Raw(raw, offset, shape[::-1], dtype), (2, 1, 0))
 
 
 def _add(file: h5py.File, name: str, value: Any) -> None:

@@ -5,17 +5,20 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from clearcube.formats.checks import spelled
 from clearcube.formats.georeference import Georeference
 from clearcube.formats.image import Image, ReadRequest
-from clearcube.formats.metadata import Metadata, listed, per_band
+from clearcube.formats.metadata import Metadata, from_band_names, listed, per_band
 from clearcube.formats.output import create
-from clearcube.formats.registry import ADAPTERS, GDAL_SIDE_FILES, open_image
+from clearcube.formats.registry import ADAPTERS, open_image
 from clearcube.formats.request import WriteRequest
+from clearcube.formats.sidecars import sidecars_of
 from clearcube.formats.stores import Box, Stacked, Store
 
 PICTURES = ("png", "jpeg", "geotiff")
@@ -32,26 +35,28 @@ class BandFolderImage(Image):
         paths = [path for path in source.path.absolute().iterdir() if not path.name.startswith(".")]
         self.files = tuple(sorted((path for path in paths if path.is_file()), key=_natural))
         self.bands = _series(self.files, source.variable)
-        self.others = [path for path in self.files if path not in self.bands]
+        self.others = sorted(set(self.files) - _with_sidecars(self.bands))
         self.folders = sorted(path.name for path in paths if path.is_dir())
         if skipped := [path.name for path in self.others if _is_picture(path)]:
             self.notes += tuple(listed("images that are not taken for bands", skipped))
-        parts, described = [], []
+        parts, described, self._places = [], [], set()
         for path in self.bands:
             with open_image(path) as band:
                 parts.append(_Band(path, band))
                 described.append(band.metadata)
+                self._places.add(band.georeference())
                 _check_alike(parts[-1], parts[0], band)
         self._first = resources.enter_context(open_image(self.bands[0]))
         alpha = self._first.alpha.store if self._first.alpha else None
         self._hold(Stacked(parts), _joined(described, self.bands), alpha=alpha)
 
     def georeference(self) -> Georeference | None:
-        return self._first.georeference()
+        return self._first.georeference() if len(self._places) == 1 else None
 
     def extras(self) -> list[str]:
         return [
             *self._first.extras(),
+            *["georeferencing, which differs between the bands"] * (len(self._places) > 1),
             *listed("other files", [path.name for path in self.others] + self.folders),
         ]
 
@@ -94,10 +99,10 @@ class _NewBand(_Band):
             ) as writer,
         ):
             writer.write(0, np.broadcast_to(values, band.shape))
+        request.dropped += writer.dropped
 
 
-def read(source: ReadRequest, resources: ExitStack) -> Image:
-    return BandFolderImage(source, resources)
+read = BandFolderImage
 
 
 @contextmanager
@@ -107,11 +112,11 @@ def write(request: WriteRequest) -> Iterator[Store]:
     if request.holds == "factors":
         raise ValueError("factors have no folder of bands to go in; end the name with .tif or .hdr")
     names = [_output_name(path, request.dtype) for path in like.bands]
-    others = [
-        path for path in like.others if request.faithful and not path.name.lower().endswith(GDAL_SIDE_FILES)
-    ]
-    known = {*names, *(path.name for path in others)}
-    if request.path.is_dir() and not {path.name for path in request.path.iterdir()} <= known:
+    others = like.others if request.faithful else []
+    known = _with_sidecars([request.path / name for name in names]) | {
+        request.path / path.name for path in others
+    }
+    if request.path.is_dir() and not set(request.path.iterdir()) <= known:
         raise FileExistsError("it is a folder of other files, which --force never replaces")
     folder = request.stage.claim(request.path, folder=True)
     folder.mkdir()
@@ -129,6 +134,10 @@ def _output_name(band: Path, dtype: np.dtype) -> str:
     if kind != "geotiff" and dtype not in (np.uint8, np.uint16):
         return f"{band.stem}.tif"
     return f"{band.stem}.png" if kind == "jpeg" else band.name
+
+
+def _with_sidecars(bands: list[Path]) -> set[Path]:
+    return {*bands, *(sidecar for band in bands for sidecar in sidecars_of(band).values())}
 
 
 def _is_picture(path: Path) -> bool:
@@ -168,20 +177,11 @@ def _check_alike(part: _Band, first: _Band, band: Image) -> None:
 
 
 def _joined(bands: list[Metadata], paths: list[Path]) -> Metadata:
-    if len({repr(band.nodata) for band in bands}) > 1:
+    if len({str(band.nodata) for band in bands}) > 1:
         raise ValueError("its images declare different no-data values")
-    lists = {
-        name: per_band([getattr(band, name) for band in bands], len(bands))
-        for name in ("wavelengths", "fwhm", "good_bands", "scales", "offsets")
-        if all(getattr(band, name) is not None for band in bands)
-    }
-    units = bands[0].wavelength_units
-    named = [
-        match[1] for path in paths if (match := re.search(NUMBER + r"[ _]?nm", path.stem, re.IGNORECASE))
-    ]
-    if "wavelengths" not in lists and len(named) == len(paths):
-        lists["wavelengths"], units = per_band(named, len(paths)), "nm"
-    names = tuple(path.stem for path in paths)
-    return Metadata(
-        **lists, wavelength_units=units, band_names=names, nodata=bands[0].nodata, history=bands[0].history
-    )
+    lists: dict[str, Any] = {}
+    for name, neutral in {"wavelengths": "", "fwhm": "", "good_bands": 1, "scales": 1, "offsets": 0}.items():
+        values = [neutral if vars(band)[name] is None else vars(band)[name][0] for band in bands]
+        lists[name] = per_band(values, len(bands)) if any(name in band.present() for band in bands) else None
+    named = from_band_names([path.stem for path in paths], len(paths))
+    return replace(bands[0], **lists, band_names=None).completed(named)

@@ -9,7 +9,7 @@ from PIL import Image as Pillow
 from PIL.JpegImagePlugin import JpegImageFile
 
 from clearcube.formats.checks import check_length
-from clearcube.formats.image import Image, ReadRequest
+from clearcube.formats.image import ReadRequest
 from clearcube.formats.metadata import listed
 from clearcube.formats.pictures.picture import PictureImage, canvas
 from clearcube.formats.request import WriteRequest
@@ -54,13 +54,12 @@ class JpegImage(PictureImage):
         return listed("JPEG metadata", ["IPTC" if key == "extra" else key for key in self.options])
 
 
-def read(source: ReadRequest, resources: ExitStack) -> Image:
-    return JpegImage(source, resources)
+read = JpegImage
 
 
 @contextmanager
 def write(request: WriteRequest) -> Iterator[Store]:
-    like, path = request.like, request.stage.claim(request.path)
+    like, path = request.like, request.claim(request.path)
     dtype = request.widened([np.dtype(np.uint8)])
     request.dropped.append(f"exact values (JPEG is lossy; quality {QUALITY})")
     request.carry_only("history", "icc_profile", "exif", extras=isinstance(like, JpegImage))

@@ -27,7 +27,8 @@ class PictureImage(Image):
         pixels, colours = cache(lambda: decode().reshape(shape)), 3 if shape[2] > 2 else 1
         self._resources.callback(pixels.cache_clear)
         alpha = _Channels(pixels, shape, dtype, slice(colours, shape[2])) if shape[2] > colours else None
-        self._hold(_Channels(pixels, shape, dtype, slice(0, colours)), Metadata(history=history), alpha=alpha)
+        metadata = self._with_gdal_sidecars(Metadata(history=history), colours)
+        self._hold(_Channels(pixels, shape, dtype, slice(0, colours)), metadata, alpha)
 
 
 class _Channels:

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image as Pillow
-from PIL.PngImagePlugin import PngImageFile
+from PIL.PngImagePlugin import ChunkStream, PngImageFile, putchunk
 
 from clearcube.formats.checks import MAX_DEFLATE_RATIO, check_length
-from clearcube.formats.georeference import quietly
-from clearcube.formats.image import Image, ReadRequest
+from clearcube.formats.georeference import open_raster
+from clearcube.formats.image import ReadRequest
 from clearcube.formats.metadata import listed
 from clearcube.formats.pictures.picture import PictureImage, canvas
 from clearcube.formats.request import WriteRequest
@@ -59,13 +59,12 @@ class PngImage(PictureImage):
         return listed("PNG chunks", sorted(kinds - {"iCCP", "eXIf"}))
 
 
-def read(source: ReadRequest, resources: ExitStack) -> Image:
-    return PngImage(source, resources)
+read = PngImage
 
 
 @contextmanager
 def write(request: WriteRequest) -> Iterator[Store]:
-    like, path = request.like, request.stage.claim(request.path)
+    like, path = request.like, request.claim(request.path)
     dtype = request.widened([np.dtype(np.uint8), np.dtype(np.uint16)])
     request.carry_only("alpha", "history", "icc_profile", "exif", extras=isinstance(like, PngImage))
     if isinstance(like, PngImage):
@@ -81,7 +80,7 @@ def write(request: WriteRequest) -> Iterator[Store]:
         with path.open("wb") as file:
             file.write(SIGNATURE)
             for kind, data in (first, *others, *rest):
-                file.write(struct.pack(">I4s", len(data), kind) + data + _checksum(kind, data))
+                putchunk(file, kind, data)
 
     with canvas(request, dtype, request.has_alpha, encode) as store:
         yield store
@@ -91,21 +90,13 @@ def _split(content: bytes) -> list[Chunk]:
     """The chunks, each checked, since decoders let some damage through."""
     if not content.startswith(SIGNATURE):
         raise ValueError("it is truncated, or not a PNG file")
+    stream = ChunkStream(file := BytesIO(content[len(SIGNATURE) :]))
     chunks: list[Chunk] = []
-    start = len(SIGNATURE)
     while not chunks or chunks[-1][0] != b"IEND":
-        stop = start + 12 + int.from_bytes(content[start : start + 4])
-        check_length(len(content), stop)
-        kind, data = content[start + 4 : start + 8], content[start + 8 : stop - 4]
-        if content[stop - 4 : stop] != _checksum(kind, data):
-            raise ValueError(f"it is damaged: the checksum at byte {stop - 4:,} is wrong")
-        chunks.append((kind, data))
-        start = stop
+        kind, _, length = stream.read()
+        chunks.append((kind, file.read(length)))
+        stream.crc(*chunks[-1])
     return chunks
-
-
-def _checksum(kind: bytes, data: bytes) -> bytes:
-    return zlib.crc32(data, zlib.crc32(kind)).to_bytes(4)
 
 
 def _decode(path: Path, channels: int) -> np.ndarray:
@@ -115,9 +106,7 @@ def _decode(path: Path, channels: int) -> np.ndarray:
 
 
 def _decode_deep(path: Path, transparent: bytes | None) -> np.ndarray:
-    import rasterio
-
-    with quietly(), rasterio.open(path, driver="PNG") as dataset:
+    with open_raster(path, driver="PNG") as dataset:
         pixels = np.empty((*dataset.shape, dataset.count), np.uint16)
         dataset.read(out=pixels.transpose(2, 0, 1))
     if transparent is None or pixels.shape[2] % 2 == 0:
@@ -133,7 +122,7 @@ def _encode(pixels: np.ndarray) -> bytes:
         return encoded.getvalue()
     from rasterio.io import MemoryFile
 
-    with quietly(), MemoryFile() as memory:
-        with memory.open("PNG", cols, rows, channels, dtype=pixels.dtype) as dataset:
+    with MemoryFile() as memory:
+        with open_raster(memory.name, "w", "PNG", cols, rows, channels, dtype=pixels.dtype) as dataset:
             dataset.write(pixels.transpose(2, 0, 1))
         return memory.read()

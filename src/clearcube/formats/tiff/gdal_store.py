@@ -1,14 +1,10 @@
 """A rasterio dataset as a store, with GDAL's block cache kept small."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import rasterio
 
-from clearcube.formats.copying import contiguous
-from clearcube.formats.georeference import quietly
 from clearcube.formats.stores import Box, extent
 from clearcube.formats.strips import TILE_BYTES
 
@@ -16,13 +12,8 @@ from clearcube.formats.strips import TILE_BYTES
 CACHE_BYTES = TILE_BYTES
 
 
-@contextmanager
-def gdal(cache_bytes: int = CACHE_BYTES, **options: Any) -> Iterator[None]:
-    with (
-        rasterio.Env(GDAL_CACHEMAX=cache_bytes, GDAL_TIFF_INTERNAL_MASK=True, **options),
-        quietly(),
-    ):
-        yield
+def gdal(cache_bytes: int = CACHE_BYTES, **options: Any) -> rasterio.Env:
+    return rasterio.Env(GDAL_CACHEMAX=cache_bytes, GDAL_TIFF_INTERNAL_MASK=True, **options)
 
 
 class Bands:
@@ -48,7 +39,7 @@ class Bands:
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
         with gdal():
-            planes = contiguous(values.transpose(2, 0, 1), self.dtype)
+            planes = np.ascontiguousarray(values.transpose(2, 0, 1), self.dtype)
             self.dataset.write(planes, self._indexes[box[2]], window=_window(box))
 
 

@@ -1,30 +1,29 @@
 """GeoTIFF and plain TIFF. rasterio carries nothing over to an output by itself, so each item is set here."""
 
 import math
-import shutil
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
-import rasterio
 from rasterio.enums import ColorInterp, Resampling
 
 from clearcube.formats.dtypes import storable
+from clearcube.formats.gdal_tags import BAND_TAGS, HISTORY, UNITS, tags_by_domain
+from clearcube.formats.georeference import open_raster
 from clearcube.formats.image import Image, ReadRequest
-from clearcube.formats.registry import GDAL_SIDE_FILES
+from clearcube.formats.metadata import listed
 from clearcube.formats.request import NUMBER_TYPES, WriteRequest
+from clearcube.formats.sidecars import GDAL_KINDS, PIXEL_KINDS
 from clearcube.formats.stores import Store
-from clearcube.formats.tiff import enmap
 from clearcube.formats.tiff import tags as tiff_tags
 from clearcube.formats.tiff.gdal_store import Bands, BandsWithAlpha, MaskBand, gdal
-from clearcube.formats.tiff.geotiff_image import BAND_TAGS, HISTORY, UNITS, TiffImage
+from clearcube.formats.tiff.geotiff_image import TiffImage
 from clearcube.formats.tiff.pages import PagesImage
 
 LOSSLESS = ("lzw", "deflate", "zstd", "lzma", "packbits")
-# GDAL derives these domains from the file's structure, or keeps them in tags of their own.
-DERIVED_DOMAINS = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "COLOR_PROFILE", "EXIF", "RPC")
 MASK_ROWS = 256
 OVERVIEW_CACHE_BYTES, OVERVIEW_BANDS = 256 * 2**20, 16
 
@@ -42,16 +41,12 @@ def read(source: ReadRequest, resources: ExitStack) -> Image:
 def write(request: WriteRequest) -> Iterator[Store]:
     like = request.like
     original = like if isinstance(like, TiffImage) and request.holds != "factors" else None
-    if original:
-        _copy_xml(original, request)
-    path = request.stage.claim(request.path)
-    for suffix in GDAL_SIDE_FILES:
-        request.stage.retire(request.path.with_name(request.path.name + suffix))
     if isinstance(like, PagesImage) and request.takes_copy():
-        with like.copy(request, path) as store:
+        with like.copy(request, request.claim(request.path)) as store:
             yield store
         return
 
+    path = request.claim(request.path, absorbed=(*GDAL_KINDS, *PIXEL_KINDS) if original else ())
     masked = request.has_alpha and isinstance(like.alpha and like.alpha.store, MaskBand)
     with_alpha = request.has_alpha and not masked
     rows, cols, bands = request.shape
@@ -63,7 +58,7 @@ def write(request: WriteRequest) -> Iterator[Store]:
         options |= {"dtype": dtype, "nodata": nodata and nodata.item(), "bigtiff": "if_safer"}
         if "compress" not in options:
             request.require_room()
-        dataset = rasterio.open(path, "w", "GTiff", cols, rows, bands + with_alpha, **options)
+        dataset = open_raster(path, "w", "GTiff", cols, rows, bands + with_alpha, **options)
     try:
         with gdal():
             if with_alpha:
@@ -111,6 +106,9 @@ def _kept_options(original: TiffImage, request: WriteRequest) -> dict[str, Any]:
         options["alpha"] = "premultiplied"
     request.dropped += ["the cloud-optimised layout"] * (structure.get("LAYOUT") == "COG")
     request.dropped += ["EXIF"] * original.has_exif
+    request.dropped += listed(
+        "metadata domains", [name for name in source.tag_namespaces() if re.match("xml:(?!XMP)", name)]
+    )
     options["photometric"] = {0: "miniswhite", 1: "minisblack"}.get(original.photometric, "rgb")
     options["endianness"] = "big" if original.byte_order == ">" else "little"
     return options | (place.for_rasterio() if place else {})
@@ -128,14 +126,11 @@ def _overviews(source: Any, request: WriteRequest) -> list[int]:
 
 def _copy_tags(source: Any, target: Any) -> None:
     for band in range(target.count + 1):
-        for domain in (None, *source.tag_namespaces(band)):
-            if domain not in DERIVED_DOMAINS and not (domain or "").startswith("xml:"):
-                tags = source.tags(band, ns=domain)
-                # The old values' statistics no longer hold, and two names are rasterio's own arguments.
-                kept = [
-                    key for key in tags if not key.startswith("STATISTICS_") and key not in ("bidx", "ns")
-                ]
-                target.update_tags(band, ns=domain, **{key: tags[key] for key in kept})
+        for domain, tags in tags_by_domain(source, band).items():
+            # Two names are rasterio's own arguments.
+            target.update_tags(
+                band, ns=domain, **{key: tags[key] for key in tags if key not in ("bidx", "ns")}
+            )
     target.colorinterp = source.colorinterp[: target.count]
     target.units = source.units[: target.count]
     target.descriptions = source.descriptions[: target.count]
@@ -151,31 +146,19 @@ def _describe(dataset: Any, request: WriteRequest) -> None:
         present = {key.lower() for key in dataset.tags(band + 1)}
         tags: dict[str, Any] = {UNITS: metadata.wavelength_units} if metadata.wavelength_units else {}
         for name, key in BAND_TAGS.items():
-            if (values := getattr(metadata, name)) is not None:
+            if (values := vars(metadata)[name]) is not None:
                 tags[key] = int(values[band]) if key == "bbl" else values[band]
         dataset.update_tags(band + 1, **{key: value for key, value in tags.items() if key not in present})
         if metadata.band_names:
             dataset.set_band_description(band + 1, metadata.band_names[band])
-    for name, neutral in (("scales", 1.0), ("offsets", 0.0)):
-        if (values := getattr(metadata, name)) is not None:
-            # EnMAP's gains stay in its XML: readers that apply both would scale twice.
-            values = (
-                getattr(request.like.dataset, name)[:bands] if isinstance(request.like, TiffImage) else values
-            )
-            setattr(dataset, name, [*values, *[neutral] * (dataset.count - bands)])
+    # A sidecar's gains stay in it: readers that apply both would scale twice.
+    scaled = request.like.dataset if isinstance(request.like, TiffImage) and request.faithful else metadata
+    if scaled.scales is not None:
+        dataset.scales = [*scaled.scales, 1][: dataset.count]
+    if scaled.offsets is not None:
+        dataset.offsets = [*scaled.offsets, 0][: dataset.count]
     if metadata.history:
         dataset.update_tags(**{HISTORY: metadata.history})
-
-
-def _copy_xml(original: TiffImage, request: WriteRequest) -> None:
-    """EnMAP's tools look for the XML file under the image's name."""
-    if original.xml not in original.files or original.xml is None:
-        return
-    target = enmap.xml_beside(request.path)
-    if target is None:
-        request.dropped.append(f"{original.xml.name}, but for its wavelengths and FWHM")
-    elif not target.exists():
-        shutil.copyfile(original.xml, request.stage.claim(target))
 
 
 def _picture_tags(request: WriteRequest) -> list[tiff_tags.Tag]:
