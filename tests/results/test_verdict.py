@@ -61,7 +61,7 @@ def test_each_doubt_names_its_bands_and_size(good):
     for kind, (extra, size) in planted.items():
         (doubt,) = removing(good, NOISE + SPOILT * extra).doubts
         assert (doubt.kind, doubt.bands) == (kind, (10, 11, 12, 13))
-        assert doubt.size == pytest.approx(size, rel=0.2)
+        assert 0.8 * size < doubt.size < 1.5 * size
         assert "in bands 10 to 13" in doubt.text
 
 

@@ -109,9 +109,7 @@ def denoise_file(
             dropped=writers["values"].dropped,
         )
         if report and page and observer:
-            text = render(
-                image.path.name, summary, observer, tally.evidence, image.wavelengths, image.wavelength_units
-            )
+            text = render(image.path.name, summary, observer, tally.evidence)
             with writing(Path(report)):
                 page.write_text(text, encoding="utf-8", errors="replace")
     return summary

@@ -1,8 +1,9 @@
-"""Fill the page's template with a summary and with the evidence, packed for its script."""
+"""Fill the page's template with a summary, the evidence and the scripts that draw it."""
 
-import base64
 import html
 import json
+import math
+from dataclasses import asdict
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -10,109 +11,109 @@ from typing import Any
 import numpy as np
 
 from clearcube import __version__
-from clearcube.report.evidence import UNTOUCHED, Evidence, Grid, Observer, Values, spread
-from clearcube.results.fitted import Fitted
+from clearcube.report.bands import colour_bands, line_breaks
+from clearcube.report.evidence import PLAIN, Cutout, Evidence, Observer
+from clearcube.report.layers import joined, packed_layers
 from clearcube.results.residuals import band_correlation, residual
+from clearcube.results.summary import Summary
+from clearcube.results.verdict import LIMITS
 
-LEVELS = 2**14 - 1
-HISTOGRAM_BINS = 61
-HISTOGRAM_SIGMAS = 6
-CORRELATED_BANDS = 300
+MOST_BYTES = 14_900_000
+SCRIPTS = ("data.js", "plot.js", "pictures.js", "charts.js", "places.js", "page.js")
+DENSITY_SIGMAS = np.linspace(-6, 6, 37)
+CORRELATED_BANDS, CORRELATED_PIXELS = 256, 4000
 LONGEST_TEXT = 4000
 
 
-def render(
-    title: str,
-    fitted: Fitted,
-    observer: Observer,
-    evidence: Evidence,
-    wavelengths: np.ndarray | None,
-    wavelength_units: str | None,
-) -> str:
+def render(title: str, summary: Summary, observer: Observer, evidence: Evidence) -> str:
     """The whole page. Every text is escaped, since it may come from the user's file."""
-    pictures, spectra = (
-        Values(*map(np.concatenate, zip(*parts, strict=True)))
-        for parts in (evidence.pictures, evidence.spectra)
-    )
-    shown, charted = observer.pictures.bands, observer.spectra.bands
-    correlated = spread(charted.size, CORRELATED_BANDS)
+    overview, assets = joined(evidence.overview), files(__package__)
+    facts = summary.facts()
+    parts = {
+        "title": _text(title),
+        "version": __version__,
+        "judgement": "sound" if summary.verdict.looks_like_noise else "doubted",
+        "verdict": _text(facts.pop("verdict")),
+        "facts": "".join(f"<dt>{_text(name)}</dt><dd>{_text(fact)}</dd>" for name, fact in facts.items()),
+        "style": (assets / "page.css").read_text("utf-8"),
+        "plotly": (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+        "script": "\n".join((assets / name).read_text("utf-8") for name in SCRIPTS),
+        "scene": json.dumps(_scene(summary, observer, evidence, overview), default=_listed).replace(
+            "<", "\\u003c"
+        ),
+    }
+    template = (assets / "page.html").read_text("utf-8")
+    room = MOST_BYTES - sum(len(text.encode(errors="replace")) for text in (template, *parts.values()))
+    noise, integers = summary.noise[observer.bands], summary.value_units == "DN"
+    layers = packed_layers(observer, evidence, overview, noise, integers=integers, room=room)
+    return Template(template).substitute(parts, layers=layers)
+
+
+def _scene(summary: Summary, observer: Observer, evidence: Evidence, overview: Cutout) -> dict[str, Any]:
+    """All but the layers. Bands count within those that the page holds, and `numbers` gives the file's."""
+    held, verdict = observer.bands, summary.verdict
+    numbers = np.arange(summary.shape[2])[held]
+    wavelengths = None if summary.wavelengths is None else summary.wavelengths[held]
+    sized = {kind: sizes for kind, sizes in summary.finding_sizes.items() if np.nan_to_num(sizes).any()}
     with np.errstate(invalid="ignore"):
-        removed, replaced, saturated = (evidence.band_sums[1:] / evidence.band_sums[0])[:, charted]
-        profiles = evidence.column_sums[1:] / evidence.column_sums[0]
-    data = {
-        "pictures": _packed(observer.pictures, pictures, fitted.noise[shown], wavelengths),
-        "spectra": _packed(observer.spectra, spectra, fitted.noise[charted], wavelengths),
-        "units": (wavelength_units or "")[:40],
-        "firstPicture": shown.tolist().index(fitted.noisiest_band),
-        "rebuilt": np.intersect1d(fitted.rebuilt_bands, np.union1d(shown, charted)),
-        "shift": -removed,
+        replaced, saturated = 100 * evidence.flag_counts / math.prod(summary.shape[:2])
+    return {
+        "rows": summary.shape[0],
+        "cols": summary.shape[1],
+        "numbers": numbers,
+        "bandStep": held.step,
+        "wavelengths": wavelengths,
+        "wavelengthUnits": summary.wavelength_symbol,
+        "valueUnits": summary.value_units,
+        "breaks": line_breaks(numbers if wavelengths is None else wavelengths),
+        "colour": colour_bands(wavelengths, observer.denoised),
+        "firstBand": (verdict.doubts[0].worst_band if verdict.doubts else summary.noisiest_band) // held.step,
+        "denoised": observer.denoised,
+        "rebuilt": np.isin(numbers, summary.rebuilt_bands),
+        "noise": summary.noise[held],
+        "unit": observer.unit,
+        "findings": [
+            {"text": text, "band": int(np.nanargmax(sized[kind][held] / observer.unit))}
+            for kind, text in zip(summary.findings, summary.findings_in_words, strict=True)
+            if kind in sized and np.isfinite(sized[kind][held]).any()
+        ],
+        "doubts": [asdict(doubt) for doubt in verdict.doubts],
+        "measures": {
+            "excess": verdict.removed[held],
+            "structure": verdict.structure[held],
+            "shift": verdict.shift[held],
+        },
+        "limits": LIMITS,
         "replaced": replaced,
         "saturated": saturated,
-        "columns": observer.columns,
-        "profiles": profiles.transpose(2, 0, 1),
-        "histograms": _histograms(fitted, shown, pictures),
-        "correlation": np.float32(band_correlation(residual(*spectra[:2])[..., correlated])),
+        "flagged": summary.replaced_count + summary.saturated_count,
+        "sigmas": DENSITY_SIGMAS,
+        "densities": [
+            [
+                float(f"{value:.3g}")
+                for value in np.nan_to_num(noise * summary.density(noise * DENSITY_SIGMAS, band))
+            ]
+            if noise > 0
+            else []
+            for band, noise in zip(numbers.tolist(), summary.noise[held], strict=True)
+        ],
+        **_correlation(overview, numbers),
     }
-    assets = files(__package__)
-    return Template((assets / "page.html").read_text("utf-8")).substitute(
-        title=_text(title),
-        version=__version__,
-        facts="".join(
-            f"<dt>{_text(name)}</dt><dd>{_text(fact)}</dd>" for name, fact in fitted.facts().items()
-        ),
-        style=(assets / "page.css").read_text("utf-8"),
-        data=json.dumps(data, default=_typed_array).replace("<", "\\u003c"),
-        script="\n".join((assets / name).read_text("utf-8") for name in ("chart.js", "page.js")),
-    )
+
+
+def _correlation(overview: Cutout, numbers: np.ndarray) -> dict[str, Any]:
+    """In hundredths, between evenly spread bands."""
+    pixels = math.ceil(overview.after[..., 0].size / CORRELATED_PIXELS)
+    bands = slice(None, None, math.ceil(numbers.size / CORRELATED_BANDS))
+    before, after, flags = (part.reshape(1, -1, numbers.size)[:, ::pixels, bands] for part in overview[2:])
+    correlation = band_correlation(np.where(flags == PLAIN, residual(before, after), 0))
+    return {"correlated": numbers[bands], "correlation": np.round(100 * correlation)}
+
+
+def _listed(array: np.ndarray) -> list[Any]:
+    """JSON has null for what is not a number."""
+    return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()
 
 
 def _text(text: str) -> str:
     return html.escape(text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + "…")
-
-
-def _typed_array(array: np.ndarray) -> dict[str, str]:
-    """An array in a form that the script turns into a typed array."""
-    kind = array.dtype.str[1:] if array.dtype in (np.int8, np.uint16, np.float32) else "f8"
-    return {"type": kind, "base64": base64.b64encode(array.astype(f"<{kind}").tobytes()).decode()}
-
-
-def _packed(grid: Grid, values: Values, noise: np.ndarray, wavelengths: np.ndarray | None) -> dict[str, Any]:
-    """Three bytes a value, band after band.
-
-    The result takes 14 bits across its band's range, beside 2 of flags. The residual takes 8 on an asinh
-    scale, which is fine near zero and still reaches the largest impulse.
-    """
-    present = values.flags != UNTOUCHED
-    after = np.where(present, values.after, np.nan)
-    low = np.nan_to_num(np.fmin.reduce(after, axis=(0, 1))).astype(np.float64)
-    step = np.nan_to_num(np.fmax.reduce(after, axis=(0, 1)) / LEVELS - low / LEVELS)
-    levels = np.nan_to_num((after - low) / np.where(step > 0, step, 1)).clip(0, LEVELS).round()
-    unit = np.where(noise > 0, noise, 1)
-    removed = np.arcsinh(residual(values.before, values.after) / unit)
-    reach = np.abs(removed).max(axis=(0, 1), initial=1) / 127
-    return {
-        "rows": grid.rows,
-        "cols": grid.cols,
-        "bands": grid.bands,
-        "wavelengths": None if wavelengths is None else wavelengths[grid.bands],
-        "noise": noise,
-        "low": low,
-        "step": step,
-        "reach": reach,
-        "after": (levels.astype(np.uint16) << 2 | values.flags).transpose(2, 0, 1),
-        "removed": (removed / reach).round().astype(np.int8).transpose(2, 0, 1),
-    }
-
-
-def _histograms(fitted: Fitted, bands: np.ndarray, pictures: Values) -> np.ndarray:
-    """(bands, 3, bins): the bins' centres, the density of the residual and the density that was fitted."""
-    histograms = np.full((bands.size, 3, HISTOGRAM_BINS), np.nan)
-    for index, (band, noise) in enumerate(zip(bands.tolist(), fitted.noise[bands], strict=True)):
-        before, after, flags = (array[..., index] for array in pictures)
-        removed = residual(before, after)[flags != UNTOUCHED]
-        if noise > 0 and removed.size:
-            edges = np.linspace(-1, 1, HISTOGRAM_BINS + 1) * HISTOGRAM_SIGMAS * noise
-            centres = (edges[1:] + edges[:-1]) / 2
-            measured = np.histogram(removed, edges)[0] / removed.size / np.diff(edges)
-            histograms[index] = centres, measured, fitted.density(centres, band)
-    return histograms

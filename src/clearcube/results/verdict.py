@@ -1,7 +1,7 @@
 """Whether what a run removed looks like the noise that it found, judged on a lattice of pixels."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ STANDARD_ERRORS = 4
 WINSOR = 4
 # Below this, in standard units, a change is the arithmetic's rounding.
 PRECISION = 1e-5
+# The scene is also judged in this many parts each way.
 CELLS = 4
 
 
@@ -91,7 +92,7 @@ class Verdict:
     removed: np.ndarray = field(repr=False)
     """The root mean square of what was removed, as a multiple of the noise and stripes that were found."""
     structure: np.ndarray = field(repr=False)
-    """The part of that which is scene, in the same multiples."""
+    """What is scene in that, in the same multiples: over the band, or in the cell that has most."""
     shift: np.ndarray = field(repr=False)
     """The change in the band's mean, in the same multiples."""
 
@@ -126,20 +127,21 @@ def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = F
         count = seen.sum(axis=(0, 1))
         size, shift = np.sqrt(_dot(removed, removed) / count), -removed.sum(axis=(0, 1)) / count
         removed += seen * shift.astype(np.float32)
-        structure = np.sqrt(
-            np.fmax(_along_scene(removed, kept, seen), _between_pixels(removed, seen, lattice))
-        )
+        shared = _between_pixels(removed, seen, lattice)
+        structure = np.sqrt(np.fmax(_along_scene(removed, kept, seen), shared.max(axis=0)))
         margin = STANDARD_ERRORS * size / np.sqrt(count)
         assured = {"excess": size - margin, "structure": structure, "shift": np.abs(shift) - margin}
         left = np.fmax(fitted.error, fitted.noise - size * expected)
         gains = 20 * np.log10(fitted.noise / np.hypot(left, rounding))[(count > 0) & (fitted.noise > 0)]
 
     sizes = {"excess": size, "structure": structure, "shift": np.abs(shift)}
-    doubts = tuple(
-        _doubt(kind, bands, sizes[kind], _strongest(removed[..., bands], lattice), fitted.bands_in_words)
-        for kind, limit in LIMITS.items()
-        if (bands := np.flatnonzero(assured[kind] > limit)).size
-    )
+    doubts = []
+    for kind, limit in LIMITS.items():
+        if (bands := np.flatnonzero(assured[kind] > limit)).size:
+            by_cell = shared[:-1, bands].sum(axis=1)
+            if kind != "structure" or not by_cell.any():
+                by_cell = _cell_power(removed[..., bands], lattice)
+            doubts.append(_doubt(kind, bands, sizes[kind], int(by_cell.argmax()), fitted, lattice.shape))
     gain = float(np.median(gains)) if gains.size and not doubts else 0.0
     if doubts:
         text = " ".join(
@@ -150,7 +152,7 @@ def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = F
         text = f"What was removed looks like noise: {typical:.2f} times what was found, in the median band."
     else:
         text = "No noise was removed."
-    return Verdict(text, doubts, gain if gain >= 0.5 else None, size, structure, shift)
+    return Verdict(text, tuple(doubts), gain if gain >= 0.5 else None, size, structure, shift)
 
 
 def _corners(length: int, count: float) -> np.ndarray:
@@ -184,52 +186,52 @@ def _along_scene(removed: np.ndarray, kept: np.ndarray, seen: np.ndarray) -> np.
 
 
 def _between_pixels(removed: np.ndarray, seen: np.ndarray, lattice: Lattice) -> np.ndarray:
-    """The power of the centred `removed` that pixels surely share along both diagonals."""
-
-    def pairs(indices: np.ndarray, length: int) -> tuple[np.ndarray, ...]:
-        return np.intersect1d(indices + LAG * (length > LAG), indices, return_indices=True)[1:]
-
-    (top, bottom), (left, right) = (
-        pairs(lattice.rows, lattice.shape[0]),
-        pairs(lattice.cols, lattice.shape[1]),
-    )
-    if max(lattice.shape[:2]) <= LAG:
-        return np.zeros(removed.shape[2])
-    power = _dot(removed, removed) / seen.sum(axis=(0, 1))
+    """(cells + 1, bands): the power that pixels surely share along both diagonals, by cell and in all."""
+    (top, bottom, down), (left, right, across) = map(_pairs, (lattice.rows, lattice.cols), lattice.shape)
     shared = []
     for upper, lower in ((left, right), (right, left)):
-        first, second = np.ix_(top, upper), np.ix_(bottom, lower)
-        count = (seen[first] & seen[second]).sum(axis=(0, 1))
-        shared.append(
-            _dot(removed[first], removed[second]) / count - STANDARD_ERRORS / 2 * power / np.sqrt(count)
-        )
-    return np.maximum(np.minimum(*shared), 0)
+        sums = np.zeros((3, CELLS**2 + 1, removed.shape[2]))
+        for cell in range(CELLS**2 * (max(lattice.shape[:2]) > LAG)):
+            rows, cols = down == cell // CELLS, across == cell % CELLS
+            ends = np.ix_(top[rows], upper[cols]), np.ix_(bottom[rows], lower[cols])
+            products = removed[ends[0]] * removed[ends[1]]
+            sums[:, cell] = (
+                (seen[ends[0]] & seen[ends[1]]).sum(axis=(0, 1)),
+                products.sum(axis=(0, 1)),
+                _dot(products, products),
+            )
+        sums[:, -1] = sums.sum(axis=1)
+        count, total, squares = sums
+        shared.append(np.where(total > STANDARD_ERRORS * np.sqrt(squares), total / count, 0))
+    return np.minimum(*shared)
 
 
-def _strongest(removed: np.ndarray, lattice: Lattice) -> list[tuple[int, int]]:
-    """The first and last row and column of the cell from which most was removed."""
-    down, across = (
-        at * CELLS // length for at, length in zip((lattice.rows, lattice.cols), lattice.shape, strict=False)
-    )
+def _pairs(indices: np.ndarray, length: int) -> tuple[np.ndarray, ...]:
+    """Where in `indices` the two ends of each pair are, and the cell in which it begins."""
+    firsts, seconds = np.intersect1d(indices + LAG * (length > LAG), indices, return_indices=True)[1:]
+    return firsts, seconds, indices[firsts] * CELLS // length
+
+
+def _cell_power(removed: np.ndarray, lattice: Lattice) -> np.ndarray:
+    """The mean square of what was removed in each cell."""
+    down, across = lattice.rows * CELLS // lattice.shape[0], lattice.cols * CELLS // lattice.shape[1]
     cells = (down[:, None] * CELLS + across).ravel()
-    power = np.bincount(cells, np.einsum("ijb,ijb->ij", removed, removed).ravel()) / np.bincount(cells).clip(
-        1
-    )
-    return [
-        (-(-cell * length // CELLS), -(-(cell + 1) * length // CELLS) - 1)
-        for cell, length in zip(divmod(int(power.argmax()), CELLS), lattice.shape, strict=False)
-    ]
+    return np.bincount(cells, np.vecdot(removed, removed).ravel()) / np.bincount(cells).clip(1)
 
 
 def _doubt(
-    kind: str, bands: np.ndarray, sizes: np.ndarray, place: list[tuple[int, int]], name: Callable[[Any], str]
+    kind: str, bands: np.ndarray, sizes: np.ndarray, cell: int, fitted: Fitted, shape: tuple[int, ...]
 ) -> Doubt:
-    worst, (rows, cols) = int(bands[sizes[bands].argmax()]), place
+    worst, where = int(bands[sizes[bands].argmax()]), fitted.bands_in_words(bands)
+    rows, cols = (
+        (-(-index * length // CELLS), -(-(index + 1) * length // CELLS) - 1)
+        for index, length in zip(divmod(cell, CELLS), shape, strict=False)
+    )
     times = f"up to {sizes[worst]:,.{1 if sizes[worst] < 10 else 0}f} times the noise"
     what = {
-        "excess": f"It is too large {name(bands)}, {times}",
-        "structure": f"It holds scene structure {name(bands)}, {times}",
-        "shift": f"It shifts the level {name(bands)}, by {times}",
+        "excess": f"It is too large {where}, {times}",
+        "structure": f"It holds scene structure {where}, {times}",
+        "shift": f"It shifts the level {where}, by {times}",
     }[kind]
     text = f"{what}, most of all in rows {rows[0]} to {rows[1]}, columns {cols[0]} to {cols[1]}."
     return Doubt(kind, tuple(bands.tolist()), worst, float(sizes[worst]), rows, cols, text)
