@@ -56,6 +56,7 @@ def test_formats_and_maths_never_import_each_other():
         "compare",
         "files",
         "inputs",
+        "results",
     }
 
 

@@ -5,12 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from clearcube.api import denoise as denoise
+    from clearcube.api import fit as fit
+    from clearcube.results.model import FittedModel as FittedModel
+    from clearcube.results.model import load_model as load_model
     from clearcube.results.result import Result as Result
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `clearcube --help` does not wait for NumPy.
-_NAMES = {"denoise": "api", "Result": "results.result", "open": "formats", "denoise_file": "files.denoise"}
+_NAMES = {
+    "denoise": "api",
+    "fit": "api",
+    "load_model": "results.model",
+    "FittedModel": "results.model",
+    "Result": "results.result",
+    "open": "formats",
+    "denoise_file": "files.denoise",
+}
 _MODULES = ("compare", "formats", "metrics", "simulate")
 
 

@@ -1,16 +1,18 @@
-"""`denoise`: check the arguments once, run the pipeline and collect its pieces."""
+"""`denoise` and `fit`: check the arguments once, do the work and collect the result."""
 
-from collections.abc import Hashable, Iterable, Sequence
+import os
+from collections.abc import Hashable, Iterable
 from typing import Any
 
-from array_api_compat import is_dask_array
+import numpy as np
 
 from clearcube.engine.arrays import Progress
-from clearcube.execution.local import LocalJob
-from clearcube.execution.plan import Plan
-from clearcube.execution.steps import Steps
-from clearcube.inputs.describe import describe, settings_for
+from clearcube.engine.contract import STEPS
+from clearcube.execution.jobs import job_for
+from clearcube.inputs.describe import describe
+from clearcube.inputs.stack import stack
 from clearcube.results.fitted import labels
+from clearcube.results.model import FittedModel, reusable, steps_for
 from clearcube.results.result import Result
 
 
@@ -21,8 +23,12 @@ def denoise(
     mask: Any = None,
     rank: int | None = None,
     keep: Any = None,
+    noise: Any = None,
+    model: FittedModel | str | os.PathLike[str] | None = None,
+    steps: str | Iterable[str] = STEPS,
+    strength: float = 1.0,
     nodata: float | None = None,
-    bad_bands: Iterable[int] = (),
+    bad_bands: str | Iterable[int | str] = (),
     band_axis: Hashable | None = None,
     max_iter: int | None = None,
     device: str | None = None,
@@ -41,16 +47,27 @@ def denoise(
     method
         "auto", "mgmm", "ggmm" or "mog".
     mask
-        True where a value is missing: (rows, cols), or the shape of `cube`. Masked, NaN and no-data values
-        stay out of the fit and come back as they were.
+        True where a value is missing: (rows, cols), the shape of `cube`, or the path of such an image.
+        Masked, NaN, no-data and fill values stay out of the fit and come back as they were.
     rank
         The number of spectral components in the scene. By default it is found from the data.
     keep
-        (bands,) or (spectra, bands): spectra, in the cube's units, whose direction is left alone.
+        Spectra whose signal passes whole: (bands,) or (spectra, bands) in the cube's units, or a table by
+        wavelength, as the path of a CSV file or as columns by name.
+    noise
+        The noise, if it is known: a standard deviation for all bands or for each; a dark or white frame of
+        (rows, cols, bands); or a table of a, b and c in σ = |a √(b + L) + c|. Frames and tables may be paths.
+    model
+        A model from `fit`, or its path, to apply in place of a fit to this cube.
+    steps
+        Any of "repair", "destripe" and "denoise". By default all.
+    strength
+        The share of the random noise to remove, from 0 to 1.
     nodata
         The value that marks missing data. By default, what the image or the `DataArray` declares.
     bad_bands
-        Indices of bands to pass through, besides those that the image marks bad.
+        Bands to pass through, besides those that the image marks bad: indices, or text such as
+        "0-3,1350-1450nm".
     band_axis
         The axis or dimension that holds the bands. By default the last, or what a `DataArray`'s names show.
     max_iter
@@ -67,7 +84,7 @@ def denoise(
     Returns
     -------
     Result
-        The denoised `cube`, the `noise` of each band, the `rank`, which values were `replaced`, and more.
+        The denoised `cube`, its `uncertainty`, each band's `noise`, which values were `replaced`, and more.
 
     Raises
     ------
@@ -84,11 +101,15 @@ def denoise(
     True
     """
     scene, frame = describe(cube, mask, band_axis)
-    settings = settings_for(
+    work = steps_for(
         scene,
+        model=model,
         method=method,
         rank=rank,
         keep=keep,
+        noise=noise,
+        steps=steps,
+        strength=strength,
         nodata=nodata,
         bad_bands=bad_bands,
         max_iter=max_iter,
@@ -96,22 +117,50 @@ def denoise(
         memory=memory,
         **options,
     )
-    steps = Steps.of(scene, settings)
-    plans: Sequence[Plan]
-    if is_dask_array(scene.values):
-        from clearcube.execution.cluster.lazy import denoise_lazily
-
-        plans, arrays = denoise_lazily(scene, steps)
-    else:
-        job = LocalJob(scene, steps, progress)
-        plans, arrays = job.fit(), job.collect()
+    job = job_for(scene, work, progress)
+    plans = job.fit()
+    arrays = job.collect(plans, ("cube", "replaced", "saturated", "coefficients"))
     return Result(
         plans=plans,
-        **labels(cube, scene),
+        **labels(scene),
         cube=frame.measurement(arrays["cube"]),
         replaced=frame.outward(arrays["replaced"]),
         saturated=frame.outward(arrays["saturated"]),
         coefficients=arrays.get("coefficients"),
         scene=scene,
         frame=frame,
+        work=work,
     )
+
+
+def fit(
+    *cubes: Any,
+    mask: Any = None,
+    band_axis: Hashable | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> FittedModel:
+    """Fit one model to one or more cubes of a sensor, for `denoise(cube, model=...)`.
+
+    Parameters
+    ----------
+    *cubes
+        As in `denoise`, or one list of such arrays. They need the same bands and units, but not one size.
+    mask, band_axis, progress, **options
+        As in `denoise`: `method`, `rank`, `noise`, `nodata`, `bad_bands`, `memory` and the rest of those
+        that bear on the fit.
+    """
+    if len(cubes) == 1 and isinstance(cubes[0], list | tuple) and all(map(_is_cube, cubes[0])):
+        cubes = tuple(cubes[0])
+    if not cubes:
+        raise ValueError("fit needs at least one cube")
+    if later := [name for name in ("keep", "steps", "strength", "model") if name in options]:
+        raise ValueError(f"{later[0]} does not bear on a fit: give it to denoise, with the model")
+    scene = stack([describe(cube, mask, band_axis)[0] for cube in cubes], options.get("nodata"))
+    plans = job_for(scene, steps_for(scene, **options), progress).fit()
+    return FittedModel(plans=reusable(plans), **labels(scene))
+
+
+def _is_cube(item: Any) -> bool:
+    """Whether a list's item is a cube or a path, and not a row of a cube in nested lists."""
+    return isinstance(item, str | os.PathLike) or np.ndim(item) == 3

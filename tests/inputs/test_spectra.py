@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from clearcube.execution.scene import Scene
 from clearcube.inputs.spectra import read_spectra
 
 WAVELENGTHS = np.array([400.0, 450, 500, 550, 600])
@@ -11,7 +12,7 @@ TABLE = "\n".join(["Wavelength (nm),gas,soil", *ROWS])
 
 def read(text, folder, wavelengths=WAVELENGTHS, encoding="utf-8"):
     (folder / "spectra.csv").write_bytes(text.encode(encoding))
-    return read_spectra(folder / "spectra.csv", 5, wavelengths)
+    return read_spectra(folder / "spectra.csv", Scene(np.empty((0, 0, 5)), wavelengths=wavelengths))
 
 
 @pytest.mark.parametrize(
@@ -54,8 +55,9 @@ def test_one_named_column_in_either_convention(text, tmp_path):
     ("text", "wavelengths", "message"),
     [
         ("", WAVELENGTHS, "no numbers"),
-        ("\n".join(ROWS[:4]), WAVELENGTHS, "each of the cube's 5 bands"),
-        (TABLE, WAVELENGTHS + 30, "does not match"),
+        ("\n".join(row[4:] for row in ROWS[:4]), WAVELENGTHS, "each of the cube's 5 bands"),
+        (TABLE[: TABLE.rindex("\n")], None, "the cube has no wavelengths"),
+        (TABLE, WAVELENGTHS + 300, "400 to 600, lie outside"),
         (TABLE.replace("0.125", "n/a"), WAVELENGTHS, "line 4"),
         (TABLE.replace("0.125", ""), WAVELENGTHS, "line 4"),
         ("\n".join(ROWS), None, "name it 'wavelength'"),
@@ -69,3 +71,19 @@ def test_one_named_column_in_either_convention(text, tmp_path):
 def test_doubtful_tables_name_the_cause(text, wavelengths, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         read(text, tmp_path, wavelengths)
+
+
+@pytest.mark.parametrize("heading", ["wavelength,line\n", ""])
+@pytest.mark.parametrize("unit", [1, 1e-3])
+def test_a_finer_spectrum_is_seen_through_each_bands_response(heading, unit, tmp_path):
+    fine, line, band = np.arange(700, 300, -0.5), 4, 50 / np.sqrt(8 * np.log(2))
+    rows = (f"{nm * unit:.6f},{np.exp(-0.5 * ((nm - 490) / line) ** 2):.8f}" for nm in fine)
+    width = np.hypot(line, band)
+    expected = line / width * np.exp(-0.5 * ((WAVELENGTHS - 490) / width) ** 2)
+    np.testing.assert_allclose(read(heading + "\n".join(rows), tmp_path), [expected], atol=1e-4)
+
+
+def test_a_coarser_spectrum_is_interpolated_and_zero_beyond_its_ends():
+    table = {"wavelength": [440, 510, 560], "gas": [1, 8, -2]}
+    spectra = read_spectra(table, Scene(np.empty((0, 0, 5)), wavelengths=WAVELENGTHS))
+    np.testing.assert_allclose(spectra, [[0, 2, 7, 0, 0]])

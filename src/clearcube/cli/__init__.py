@@ -6,7 +6,9 @@ import click
 
 from clearcube import __version__
 from clearcube.cli.compare import compare_command
+from clearcube.cli.console import printable
 from clearcube.cli.denoise import denoise
+from clearcube.cli.fit import fit
 from clearcube.cli.info import info
 from clearcube.cli.metrics import metrics_command
 from clearcube.cli.reproduce import reproduce_command
@@ -20,7 +22,7 @@ class OneLineErrors(click.Group):
         try:
             return super().invoke(context)
         except (ValueError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(printable(str(error))) from error
 
 
 @click.group(cls=OneLineErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -30,6 +32,7 @@ def main() -> None:
 
 
 main.add_command(denoise)
+main.add_command(fit)
 main.add_command(info)
 main.add_command(compare_command)
 main.add_command(metrics_command)

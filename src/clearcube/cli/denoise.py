@@ -1,7 +1,6 @@
 """`clearcube denoise`."""
 
 import json
-import logging
 import time
 from typing import Any
 
@@ -10,10 +9,9 @@ import click
 from clearcube.cli import options
 from clearcube.cli.console import clean_stop, print_facts, printable, progress_bar
 from clearcube.cli.destinations import destinations
-from clearcube.methods import NAMES
 
-OUTPUTS = ("output", "report", "residual", "replaced")
-COUNT = click.IntRange(min=1)
+OUTPUTS = ("output", "report", "residual", "replaced", "uncertainty", "factors")
+ALSO_READ = ("keep", "mask", "noise", "model")
 
 
 @click.command()
@@ -22,31 +20,26 @@ COUNT = click.IntRange(min=1)
 @click.option("--report", metavar="PATH", help="Also write an HTML page for judging the result.")
 @click.option("--residual", metavar="PATH", help="Also write what was removed: input minus output.")
 @click.option("--replaced", metavar="PATH", help="Also write the mask of values replaced as faults.")
+@click.option("--uncertainty", metavar="PATH", help="Also write each value's error, as a standard deviation.")
+@click.option("--factors", metavar="PATH", help="Also write the component images, in units of the noise.")
 @click.option(
     "--json", "as_json", is_flag=True, help="Print each summary, with its verdict, as a line of JSON."
 )
 @options.force
-@options.variable
-@options.band_axis
+@options.reading
+@click.option("--keep", metavar="CSV", help="Spectra whose signal must pass whole.")
+@click.option("--steps", metavar="LIST", help="Any of repair,destripe,denoise.  [default: all]")
 @click.option(
-    "--nodata", type=float, metavar="VALUE", help="The value that means missing, in place of the file's."
+    "--strength", type=click.FloatRange(0, 1), metavar="X", help="The share of the random noise to remove."
 )
-@click.option("--keep", metavar="CSV", help="Spectra whose direction is left alone, one value a band.")
-@click.option("--method", type=click.Choice(NAMES), default="auto", show_default=True)
-@click.option("--rank", type=COUNT, metavar="N", help="Spectral components.  [default: found from the data]")
-@click.option("--max-iter", type=COUNT, metavar="N", help="A limit on the iterations of the fit.")
-@click.option("--components", type=COUNT, metavar="N", help="mgmm, ggmm, mog: the most noise components.")
-@click.option("--prior-strength", type=float, metavar="X", help="mgmm: the weight of uncorrelated noise.")
-@click.option("--solver", type=click.Choice(["irls", "almf"]), help="ggmm, mog: how the factors are solved.")
-@click.option("--per-band/--no-per-band", default=None, help="ggmm, mog: a noise level for each band.")
-@options.memory
-@click.option("--device", type=click.Choice(["cpu", "cuda"]), help="Where to compute.  [default: cpu]")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster; the output must be Zarr.")
+@click.option("--model", metavar="MODEL", help="Apply what `clearcube fit` wrote, in place of a fit.")
+@options.fitting
+@options.running
 def denoise(inputs: tuple[str, ...], force: bool, as_json: bool, **settings: Any) -> None:
     """Denoise each INPUT into the same kind of file, with only the noise changed.
 
-    The suffix of the output may name another format. With several inputs, --output, --report, --residual
-    and --replaced name folders; a file that fails does not stop the rest, and makes the exit status 1.
+    The suffix of the output may name another format. With several inputs, every output option names a
+    folder; a file that fails does not stop the rest, and makes the exit status 1.
 
     \b
       clearcube denoise scene.hdr -o clean.hdr --report clean.html
@@ -54,11 +47,10 @@ def denoise(inputs: tuple[str, ...], force: bool, as_json: bool, **settings: Any
     """
     given = {name: value for name, value in settings.items() if value is not None}
     named = {role: given.pop(role) for role in OUTPUTS if role in given}
-    if "scheduler" in given:
-        # Dask logs tracebacks of the failures that are reported here in one line.
-        logging.disable(logging.ERROR)
     with clean_stop():
-        jobs = destinations(inputs, named, ".zarr" if "scheduler" in given else None, [given.get("keep")])
+        jobs = destinations(
+            inputs, named, ".zarr" if "scheduler" in given else None, map(given.get, ALSO_READ)
+        )
         failures = 0
         for path, outputs in jobs.items():
             try:

@@ -34,7 +34,7 @@ def destinations(
         name = source.name + DOCUMENTS[role] if role in DOCUMENTS else _cube_name(source, role, suffix)
         return Path(named[role], name)
 
-    runs = {path: {role: place(Path(path), role) for role in named} for path in _without_sidecars(inputs)}
+    runs = {path: {role: place(Path(path), role) for role in named} for path in without_sidecars(inputs)}
     refuse_clashes(runs, also_read)
     for role in folders:
         Path(named[role]).mkdir(parents=True, exist_ok=True)
@@ -61,7 +61,7 @@ def _cube_name(source: Path, role: str, suffix: str | None) -> str:
     return f"{source.stem}_{role}{'.tif' if suffix.lower() in PICTURES else suffix}"
 
 
-def _without_sidecars(inputs: Sequence[str]) -> list[str]:
+def without_sidecars(inputs: Sequence[str]) -> list[str]:
     """A wildcard names an image's header and side files too; the image is denoised once."""
     from clearcube.files.clashes import input_files
 

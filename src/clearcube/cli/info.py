@@ -2,40 +2,52 @@
 
 import json
 import math
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import click
 
 from clearcube.cli import options
-from clearcube.cli.console import print_facts, printable, progress_bar
+from clearcube.cli.console import clean_stop, print_facts, printable, progress_bar
 
-FOUND = ("rank", "converged", "findings", "rebuilt_bands", "unchanged_bands")
+FOUND = ("rank", "converged", "findings", "rebuilt_bands", "unchanged_bands", "label_bands", "fill")
 
 
 @click.command()
 @click.argument("path", metavar="FILE")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with each band's wavelength and noise.")
-@options.variable
-@options.band_axis
+@click.option(
+    "--noise-table", metavar="PATH", help="Also write each band's noise and signal-to-noise ratio, as CSV."
+)
+@options.force
+@options.reading
 @options.memory
-def info(path: str, as_json: bool, variable: str | None, band_axis: int | None, memory: str | None) -> None:
+def info(path: str, as_json: bool, noise_table: str | None, force: bool, **settings: Any) -> None:
     """Print a file's size, bands and no-data value, and the noise found in it."""
-    from clearcube import formats
     from clearcube.execution.local import LocalJob
-    from clearcube.execution.steps import Steps
-    from clearcube.inputs.describe import describe, settings_for
+    from clearcube.files.clashes import refuse_clashes
+    from clearcube.files.reading import SceneFiles
+    from clearcube.formats.atomic import staged
     from clearcube.results.fitted import Fitted, labels
+    from clearcube.results.model import steps_for
+    from clearcube.results.noise_table import as_csv
 
-    with formats.open(path, variable=variable, band_axis=band_axis) as image:
-        scene, _ = describe(image)
-        settings = settings_for(scene, memory=memory)
+    variable, band_axis, mask = map(settings.pop, ("variable", "band_axis", "mask"))
+    refuse_clashes({path: {"noise_table": noise_table}}, also_read=[mask])
+    with ExitStack() as stack:
+        stack.enter_context(clean_stop())
+        files = SceneFiles((Path(path),), variable, band_axis, mask, settings["nodata"])
+        image, scene = stack.enter_context(files.opened())
+        table = noise_table and stack.enter_context(staged(noise_table, force))
+        steps = steps_for(scene, **{name: value for name, value in settings.items() if value is not None})
         if not as_json:
             click.echo(printable(path))
             print_facts(_facts(image))
         with progress_bar("Measuring the noise") as progress:
-            fitted = Fitted(
-                plans=LocalJob(scene, Steps.of(scene, settings), progress).fit(), **labels(image, scene)
-            )
+            fitted = Fitted(plans=LocalJob(scene, steps, progress).fit(), **labels(scene))
+        if table:
+            table.write_text(as_csv(fitted), encoding="utf-8")
         if as_json:
             click.echo(json.dumps(_record(image, fitted), allow_nan=False))
         else:

@@ -67,7 +67,7 @@ def assign(target: Array, source: Array, *, where: Array | None = None) -> None:
 def bounded(array: Array, low: float, high: float) -> Array:
     """`array` clipped. The `clip` of array-api-compat indexes by mask, which waits for the device."""
     xp = namespace(array)
-    return xp.minimum(xp.maximum(array, low), high)
+    return array.clip(low, high) if xp is np else xp.minimum(xp.maximum(array, low), high)
 
 
 def asarray_like(block: Array, host: np.ndarray) -> Array:
@@ -115,6 +115,12 @@ def union_masks(*masks: Array | None) -> Array | None:
     """The union of masks, where None stands for one that is all false."""
     given = [mask for mask in masks if mask is not None and namespace(mask).any(mask)]
     return reduce(or_, given) if given else None
+
+
+def to_device_of(other: Array, array: Array) -> Array:
+    """`array` in the library of `other`, and there on its device."""
+    xp = namespace(other)
+    return array if namespace(array) is xp else xp.asarray(to_host(array), device=other.device)
 
 
 def on_device_of(array: Array) -> AbstractContextManager[Any]:

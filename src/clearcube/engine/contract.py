@@ -106,6 +106,8 @@ class Model(ABC):
     converged: bool
     basis: np.ndarray | None = None
     """The right factor V, one column for each unit of rank."""
+    centre: np.ndarray | float = 0.0
+    """What is added to the product of the factors."""
     findings: tuple[Finding, ...] = ()
     halo: int = 0
     """Rows of context that `apply` needs, where that is more than its method's; at most `MOST_HALO`."""
@@ -125,6 +127,10 @@ class Model(ABC):
     @abstractmethod
     def density(self, residual: np.ndarray, band: int) -> np.ndarray:
         """The fitted probability density of the noise in one band, at each value of `residual`."""
+
+    def mixture_in(self, scale: np.ndarray) -> Any:
+        """The noise mixture in the scene's units, given each usable band's scale; None if there is none."""
+        return None
 
     def survey(self, strip: Strip) -> Any:
         """Statistics that add over the strips of a large scene, for what a sample cannot show."""
@@ -151,7 +157,8 @@ class Method:
     fit: Callable[[Strip, Request], Model]
     """Fit a sample. Unless that is the whole scene, `survey` of every strip and `adapted` follow."""
     options: tuple[str, ...] = ()
-    """The keyword options that it takes, besides `rank` and `max_iter`."""
+    """The keyword options that it takes, besides `rank` and `max_iter`. It names "keep", "steps" and
+    "strength" if `apply` heeds them in `Wanted`, and "noise" if `fit` heeds it in `Request`."""
     halo: int = 0
     """Rows of context that `apply` needs on each side of a strip. With any, the sample has square tiles."""
     working_bytes: int = 10

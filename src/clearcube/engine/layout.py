@@ -44,7 +44,8 @@ class Layout:
 def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra_bytes: int = 0) -> Layout:
     """Choose the sample and the strips of a (rows, cols, bands) scene within `memory` bytes.
 
-    `extra_bytes` are needed for each value of a strip, for further outputs or a wide dtype.
+    `extra_bytes` are needed for each value of a strip, for further outputs or a wide dtype. They change
+    how many strips are under way, and the strips themselves only if not even one would fit.
     """
     rows, cols, bands = shape
     matrix = 8 * bands**2
@@ -59,8 +60,8 @@ def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra
     if rows * cols * bands <= min(WHOLE_VALUES, room // FIT_BYTES) and rows * row_bytes <= room:
         return Layout((rows, cols), 1, [slice(0, rows)], ahead=1, whole=True)
 
-    affordable = room // row_bytes
-    height = _strip_height(shape, affordable, method.halo)
+    plain = room // (row_bytes - cols * bands * extra_bytes)
+    height = min(_strip_height(shape, plain, method.halo), max(room // row_bytes - 2 * method.halo, 1))
     strip_bytes = (height + 2 * method.halo) * row_bytes + STRIP_MATRICES * matrix
     values = min(max(SAMPLED_SHARE * rows * cols * bands, FEWEST_VALUES), MOST_VALUES)
     pixels = min(max(values // bands, FEWEST_PIXELS) if method.halo else WHOLE_VALUES // bands, MOST_PIXELS)

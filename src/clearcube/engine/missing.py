@@ -53,7 +53,11 @@ class MissingRule:
     def gaps(self, values: Array, mask: Array | None) -> Gaps:
         """All but the border. A clean block costs its two extremes, and a device is waited for twice."""
         xp, bands = namespace(values), values.shape[2]
-        probes = [xp.any(values[:, :, bands // 2] == 0), *([] if mask is None else [xp.any(mask)])]
+        # A pixel of zeros shows in any band that is not missing there.
+        probes = [
+            xp.any(values[:, :, bands // 4 :: bands // 2 + 1] == 0),
+            *([] if mask is None else [xp.any(mask)]),
+        ]
         low, high, some_zero, *masked = to_host_numbers(xp.min(values), xp.max(values), *probes)
         found = [mask] if any(masked) else []
         if not math.isfinite(high - low):
@@ -62,9 +66,7 @@ class MissingRule:
             if (stored := _storable(level, values)) is not None and not (stored < low or stored > high):
                 found.append(values == stored)
         missing = xp.broadcast_to(reduce(or_, found), values.shape) if found else None
-        # The probed band may be missing where all the others are zero.
-        seek_zeros = self.zero_border and (some_zero or (found and not low > 0))
-        if not seek_zeros:
+        if not (self.zero_border and some_zero):
             return Gaps(missing if found and xp.any(missing) else None, None, low, high)
         zero = values == 0
         if missing is None:
@@ -102,7 +104,8 @@ def zeros_are_counts(sample: np.ndarray, missing: np.ndarray | None) -> bool:
             counted.reshape(-1, sample.shape[2])[:: counted[..., 0].size // 20_000 | 1], 1
         )
         nearly_empty = (counts > 0) & (counts <= min(3, sample.shape[2] // 4))
-        return nearly_empty.sum() > NEARLY_EMPTY_SHARE * np.count_nonzero(counts)
+        lit = np.count_nonzero(counts)
+        return nearly_empty.sum() > NEARLY_EMPTY_SHARE * lit or 4 * counts.sum() < lit * sample.shape[2]
     lit = reduce(or_, np.moveaxis(counted, 2, 0))
     dark = ~lit if missing is None else ~lit & ~missing[..., 0]
     touching = lit[1:, 1:] & (dark[:-1, 1:] | dark[1:, :-1])

@@ -14,8 +14,8 @@ from clearcube.engine.threads import blocks, parallel_map
 
 # Wild values are held within this many spreads, so that their squares still add up in float32.
 WILDEST = 1e9
-# NumPy loops slowly over a shorter last axis than this.
-SHORT_AXIS = 32
+# NumPy is quickest over whole rows, so the units are repeated along rows of up to this many values.
+LONGEST_ROW = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Units:
 
     def _beside(self, stored: Array) -> list[Array]:
         """The offset and the scale, on the device of `stored` and in the precision that it needs."""
-        repeats = (stored.shape[1] if self.bands.size < SHORT_AXIS else 1, 1)
+        repeats = (stored.shape[1] if stored.shape[1] * self.bands.size <= LONGEST_ROW else 1, 1)
         return [
             namespace(stored).asarray(
                 np.tile(per_band, repeats), dtype=float_dtype(stored), device=stored.device

@@ -1,15 +1,15 @@
 """Schedule the steps on this machine's threads, within the memory budget."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from functools import reduce
 from typing import Any
 
-from clearcube.engine.arrays import Array, Progress, namespace, native, zeros
+from clearcube.engine.arrays import Array, Progress, namespace, zeros
 from clearcube.engine.threads import in_order
 from clearcube.engine.units import float_dtype
-from clearcube.execution.scene import InputStrip, OutputStrip, Scene
+from clearcube.execution.scene import MASKS, InputStrip, OutputStrip, Scene
 from clearcube.execution.steps import Plans, Steps, Sweep
 
 
@@ -24,36 +24,39 @@ class LocalJob:
         self._whole: InputStrip | None = None
 
     def fit(self) -> Plans:
-        """Fit, and keep the plans for `run`."""
-        self.plans = self.steps.fit(self)
-        return self.plans
+        return self.steps.fit(self)
 
     def run(
-        self, encode: Callable[[OutputStrip], Any], write: Callable[[Any], Any], out: Array | None = None
+        self,
+        plans: Plans,
+        encode: Callable[[OutputStrip], Any],
+        write: Callable[[Any], Any],
+        out: Array | None = None,
     ) -> Generator[Any, None, None]:
         """Yield what `write` gives for each strip, while other threads denoise and `encode` the next."""
-        with closing(self.steps.apply(self, self.plans, encode, out)) as encoded:
+        with closing(self.steps.apply(self, plans, encode, out)) as encoded:
             yield from map(write, encoded)
 
-    def collect(self) -> dict[str, Array]:
-        """The arrays of `OutputStrip` for the whole scene. Values are written straight into their place."""
-        shape, like = self.steps.shape, native(self.scene.values[:0, ...])
+    def collect(self, plans: Any, names: Sequence[str]) -> dict[str, Array]:
+        """The named arrays of `OutputStrip` for the whole scene. The cube is written straight into place."""
+        shape, like = self.steps.shape, self.scene.empty
         xp = namespace(like)
-        arrays = {"cube": xp.empty(shape, dtype=float_dtype(like), device=like.device)}
+        cube = xp.empty(shape, dtype=float_dtype(like), device=like.device) if "cube" in names else None
+        arrays = {} if cube is None else {"cube": cube}
 
         def place(piece: OutputStrip) -> None:
-            for name in ("replaced", "saturated", "coefficients"):
-                if (part := vars(piece)[name]) is None:
+            for name in names:
+                if name == "cube" or (part := vars(piece)[name]) is None:
                     continue
-                if self.layout.whole:
+                if len(self.layout.strips) == 1:
                     arrays[name] = part
                     continue
                 if name not in arrays:
                     arrays[name] = zeros(part, (shape[0], *part.shape[1:]))
                 arrays[name][piece.rows, ...] = part
 
-        deque(self.run(lambda piece: piece, place, arrays["cube"]), maxlen=0)
-        return {name: zeros(like, shape, xp.bool) for name in ("replaced", "saturated")} | arrays
+        deque(self.run(plans, lambda piece: piece, place, cube), maxlen=0)
+        return {name: zeros(like, shape, xp.bool) for name in names if name in MASKS} | arrays
 
     def call(self, step: Callable[..., Any], *arguments: Any) -> Any:
         return step(*arguments)

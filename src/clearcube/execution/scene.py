@@ -5,8 +5,11 @@ from functools import reduce
 from operator import or_
 
 import numpy as np
+from array_api_compat import is_array_api_obj, is_dask_array
 
 from clearcube.engine.arrays import Array, namespace, native, to_device
+
+MASKS = ("replaced", "saturated", "untouched")
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,9 @@ class OutputStrip:
     untouched: Array | None = None
     """Missing values and bands that pass through, which `cube` holds as they were."""
     coefficients: Array | None = None
+    uncertainty: Array | None = None
+    """NaN where a value is untouched."""
+    components: Array | None = None
 
     @property
     def rows(self) -> slice:
@@ -74,11 +80,20 @@ class Scene:
     nodata: float | None = None
     bad_bands: tuple[int, ...] = ()
     wavelengths: np.ndarray | None = None
+    wavelength_units: str | None = None
+    fwhm: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
         rows, cols, bands = self.values.shape
         return rows, cols, bands
+
+    @property
+    def empty(self) -> Array:
+        """An array of the values' library, device and type, for which nothing is read."""
+        if is_array_api_obj(self.values) and not is_dask_array(self.values):
+            return native(self.values[:0, ...])
+        return native(np.empty((0, *self.shape[1:]), self.values.dtype))
 
     def read(self, rows: slice) -> InputStrip:
         """Those rows with the union of their masks; of an array, a view."""

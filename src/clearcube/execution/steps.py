@@ -1,8 +1,8 @@
 """The steps of a run, written once. Threads and Dask only schedule them.
 
 sample     draw tiles, and scan the scene for better ones if they hold too little
-fit        a plan for each detector
-survey     every strip, unless the sample was the whole scene, and adapt the plans
+fit        a plan for each detector, or move a saved model's plans to this scene
+survey     every strip, unless the fit saw the whole scene, and adapt the plans
 apply      the plans to each strip with its halo
 """
 
@@ -21,7 +21,7 @@ from clearcube.engine.threads import add, single_threaded_blas
 from clearcube.engine.units import float_dtype
 from clearcube.execution.plan import Plan, Surveyed
 from clearcube.execution.sample import Sampler, Tile, stacked
-from clearcube.execution.scene import InputStrip, OutputStrip, Scene
+from clearcube.execution.scene import MASKS, InputStrip, OutputStrip, Scene
 
 Plans: TypeAlias = tuple[Plan, ...]
 Outcome: TypeAlias = Any
@@ -29,6 +29,8 @@ Outcome: TypeAlias = Any
 
 # The time of each stage for one value, in units of `apply`; they only pace the progress bar.
 FIT_COST, SURVEY_COST = 3.0, 0.7
+# Bytes for each value: of an extra output, and of float64 where float32 is usual.
+EXTRA_BYTES, WIDE_BYTES = 10, 8
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,22 @@ class Steps:
     detectors: tuple[slice, ...]
     settings: Settings
     layout: Layout = field(repr=False)
+    saved: Plans | None = None
+    """The plans of another scene, which take the place of a fit."""
+    extras: tuple[str, ...] = ()
+    """Which of "uncertainty" and "components" the strips are to have."""
 
     @classmethod
-    def of(cls, scene: Scene, settings: Settings) -> "Steps":
+    def of(
+        cls, scene: Scene, settings: Settings, *, saved: Plans | None = None, extras: tuple[str, ...] = ()
+    ) -> "Steps":
         """Refuse settings that do not suit the scene, and choose how to read it."""
         method = methods.by_name(settings.method)
         settings.check(method, scene.shape)
-        return cls(scene.shape, scene.segments, settings, lay_out(scene.shape, method, settings.memory))
+        wide = float_dtype(scene.empty) == namespace(scene.empty).float64
+        extra_bytes = EXTRA_BYTES * len(extras) + WIDE_BYTES * wide
+        layout = lay_out(scene.shape, method, settings.memory, extra_bytes=extra_bytes)
+        return cls(scene.shape, scene.segments, settings, layout, saved, extras)
 
     def fit(self, schedule: Schedule) -> Outcome:
         """The `Plans` of the scene."""
@@ -96,7 +107,7 @@ class Steps:
             scan = Sweep(sampler.scan, sampler.shelves, sampler.to_scan)
             tiles.append(schedule.fold(sampler.merge, schedule.each(scan, tiles[0])))
         plans = schedule.call(partial(self._fit, schedule.progress), *tiles)
-        if self.layout.whole:
+        if self.layout.whole and not any(plan.model.frozen().needs_survey for plan in self.saved or ()):
             return plans
         del tiles
         surveys = schedule.each(Sweep(_survey, self.layout.strips, shares=self._shares), plans)
@@ -112,19 +123,32 @@ class Steps:
         """`consume` of each denoised strip. If `out` is given, the strips' values are its rows."""
         margin = MOST_HALO if methods.by_name(self.settings.method).halo else 0
         sweep = Sweep(
-            partial(_apply, consume, out), self.layout.strips, self._with_halo, margin, (self._shares[1], 1)
+            partial(_apply, consume, out, self.extras),
+            self.layout.strips,
+            self._with_halo,
+            margin,
+            (self._shares[1], 1),
         )
         return schedule.each(sweep, plans)
 
     @property
     def _shares(self) -> tuple[float, float]:
         """How much of the work is done after the fit, and after the survey."""
-        fit = FIT_COST * self.layout.tiles * math.prod(self.layout.tile) / math.prod(self.shape[:2])
+        fit = (
+            (not self.saved)
+            * FIT_COST
+            * self.layout.tiles
+            * math.prod(self.layout.tile)
+            / math.prod(self.shape[:2])
+        )
         survey = 0 if self.layout.whole else SURVEY_COST
         return fit / (fit + survey + 1), (fit + survey) / (fit + survey + 1)
 
     def _fit(self, progress: Progress | None, *tiles: list[Tile]) -> Plans:
         sample, share = stacked(*tiles), self._shares[0] / len(self.detectors)
+
+        if self.saved:
+            return tuple(plan.moved_to(sample, self.shape, self.settings) for plan in self.saved)
 
         def fitted(index: int, bands: slice) -> Plan:
             report = progress and (lambda done: progress(share * (index + done)))
@@ -152,7 +176,12 @@ def _adapted(plans: Plans, surveys: list[Surveyed]) -> Plans:
 
 
 def _apply(
-    consume: Callable[[OutputStrip], Any], out: Array | None, rows: InputStrip, kept: slice, plans: Plans
+    consume: Callable[[OutputStrip], Any],
+    out: Array | None,
+    extras: tuple[str, ...],
+    rows: InputStrip,
+    kept: slice,
+    plans: Plans,
 ) -> Any:
     rows = rows.on()
     stored = rows.stored[kept.start - rows.start : kept.stop - rows.start, ...]
@@ -162,11 +191,11 @@ def _apply(
         if out is None
         else out[kept, ...]
     )
-    pieces = [plan.apply(rows, kept, cube[:, :, plan.bands]) for plan in plans]
+    pieces = [plan.apply(rows, kept, cube[:, :, plan.bands], extras) for plan in plans]
     if len(pieces) == 1:
         return consume(pieces[0])
-    masks = {name: _side_by_side(pieces, name) for name in ("replaced", "saturated", "untouched")}
-    return consume(OutputStrip(kept.start, stored, cube, **masks))
+    joined = {name: _side_by_side(pieces, name) for name in (*MASKS, *extras)}
+    return consume(OutputStrip(kept.start, stored, cube, **joined))
 
 
 def _side_by_side(pieces: Sequence[OutputStrip], name: str) -> Array | None:

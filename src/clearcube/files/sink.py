@@ -36,7 +36,7 @@ class Sink:
     """Any thread may `encode` a piece; one at a time may `write` it."""
 
     writers: dict[str, Any]
-    """By what they hold: "values", and perhaps "residual" and "mask"."""
+    """By what they hold: "values", and any of "residual", "mask", "uncertainty" and "factors"."""
     nodata: float | None
     lattice: Lattice
     observer: Observer | None
@@ -51,13 +51,17 @@ class Sink:
             stored=piece.stored,
             untouched=piece.untouched,
         )
-        blocks = {"values": written}
+        blocks: dict[str, Any] = {
+            "values": written,
+            "uncertainty": piece.uncertainty,
+            "factors": piece.components,
+        }
         if "residual" in self.writers:
             blocks["residual"] = residual(piece.stored, written.astype(piece.cube.dtype, copy=False))
         if "mask" in self.writers:
             blocks["mask"] = np.zeros(written.shape, np.uint8) if piece.replaced is None else piece.replaced
         blocks = {
-            holds: block.astype(self.writers[holds].dtype, copy=False) for holds, block in blocks.items()
+            holds: blocks[holds].astype(writer.dtype, copy=False) for holds, writer in self.writers.items()
         }
         evidence: Any = 0
         if self.observer:

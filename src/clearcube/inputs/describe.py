@@ -1,26 +1,26 @@
-"""Check what a caller passes as a cube, a mask or options, and describe it as a scene with settings."""
+"""Check what a caller passes as a cube and a mask, and describe them as a scene."""
 
 import os
-import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import replace
-from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from array_api_compat import is_cupy_array, is_dask_array, is_writeable_array
 
+from clearcube import formats
 from clearcube.engine.arrays import Array, asarray_like, namespace, to_host
-from clearcube.engine.settings import Settings
 from clearcube.execution.scene import Scene
 from clearcube.formats import Image
 from clearcube.formats.axes import BAND_NAME, orient
+from clearcube.formats.checks import reading
 from clearcube.inputs.frame import Frame, is_labelled, masked_module
+from clearcube.inputs.wavelengths import WAVELENGTH_NAME
 
 NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata")
 # What xarray calls the dimensions of a plain array, which keeps that array's order.
 UNNAMED = ("dim_0", "dim_1", "dim_2")
-SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])i?)?(b?)\s*", re.I)
 
 
 def describe(cube: Any, mask: Any = None, band_axis: Hashable | None = None) -> tuple[Scene, Frame]:
@@ -32,44 +32,21 @@ def describe(cube: Any, mask: Any = None, band_axis: Hashable | None = None) -> 
             raise ValueError(f"{cube.path} holds no spectra to denoise: {cube.not_spectra}")
         frame = Frame(cube, (0, 1, 2))
         masks = () if cube.mask is None else (cube.mask,)
-        scene = Scene(cube, masks, cube.segments, cube.nodata, cube.bad_bands, cube.wavelengths)
+        scene = Scene(cube, masks, cube.segments, cube.nodata, cube.bad_bands)
+        scene = replace(
+            scene, wavelengths=cube.wavelengths, wavelength_units=cube.wavelength_units, fwhm=cube.fwhm
+        )
     else:
         scene, frame = _describe_array(cube, band_axis)
-    if mask is not None and mask is not np.ma.nomask and mask is not False:
+    if isinstance(mask, str | os.PathLike) and Path(mask).suffix.lower() == ".npy":
+        # It may hold booleans, which no image does.
+        with reading(Path(mask)):
+            mask = np.lib.format.open_memmap(mask, mode="r")
+    if isinstance(mask, str | os.PathLike | Image):
+        scene = replace(scene, masks=(*scene.masks, _mask_image(mask, scene)))
+    elif mask is not None and mask is not np.ma.nomask and mask is not False:
         scene = replace(scene, masks=(*scene.masks, _checked_mask(mask, scene, frame)))
     return scene, frame
-
-
-def settings_for(
-    scene: Scene,
-    *,
-    method: str = "auto",
-    rank: int | None = None,
-    keep: Any = None,
-    nodata: float | None = None,
-    bad_bands: Iterable[int] = (),
-    max_iter: int | None = None,
-    device: str | None = None,
-    memory: float | str | None = None,
-    **options: Any,
-) -> Settings:
-    """The options of `clearcube.denoise`, completed by what the scene declares."""
-    if nodata is not None and not isinstance(nodata, Real):
-        raise ValueError(f"nodata must be a number, got {nodata!r}")
-    listed = np.ravel(list(bad_bands) if isinstance(bad_bands, Iterable) else bad_bands)
-    if listed.size and listed.dtype.kind not in "iu":
-        raise ValueError(f"bad_bands must be the indices of bands, got values of type {listed.dtype}")
-    return Settings(
-        method=method,
-        rank=rank,
-        max_iter=max_iter,
-        keep=None if keep is None else _checked_spectra(keep),
-        nodata=scene.nodata if nodata is None else nodata,
-        bad_bands=tuple(sorted({*scene.bad_bands, *listed.tolist()})),
-        device=device,
-        memory=_byte_count(memory) if isinstance(memory, str | float) else memory,
-        options=options,
-    )
 
 
 def _describe_array(cube: Any, band_axis: Hashable | None) -> tuple[Scene, Frame]:
@@ -78,7 +55,7 @@ def _describe_array(cube: Any, band_axis: Hashable | None) -> tuple[Scene, Frame
     if hasattr(cube, "data_vars"):
         raise ValueError(f"expected one variable of the dataset: choose from {list(cube.data_vars)}")
     labelled = is_labelled(cube)
-    array = _as_array(cube.data if labelled else cube, "cube")
+    array = as_array(cube.data if labelled else cube, "cube")
     if array.ndim not in (2, 3):
         raise ValueError(f"expected (rows, cols, bands) or (rows, cols), got shape {array.shape}")
     if np.isnan(array.shape).any():
@@ -87,13 +64,14 @@ def _describe_array(cube: Any, band_axis: Hashable | None) -> tuple[Scene, Frame
         frame = Frame(cube, _labelled_axes(cube, band_axis))
         declared = [cube.attrs[name] for name in NODATA_ATTRIBUTES if cube.attrs.get(name) is not None]
         nodata = np.ravel(declared[0])[0].item() if declared else None
-        return Scene(frame.inward(array), nodata=nodata if isinstance(nodata, int | float) else None), frame
+        scene = Scene(frame.inward(array), nodata=nodata if isinstance(nodata, int | float) else None)
+        return replace(scene, **_wavelengths(cube, frame)), frame
     frame = Frame(array, _axes(array.ndim, band_axis))
     masked = masked_module(array)
     return Scene(frame.inward(array), (frame.inward(masked.getmaskarray(array)),) if masked else ()), frame
 
 
-def _as_array(given: Any, name: str) -> Array:
+def as_array(given: Any, name: str) -> Array:
     """`given` where it is, if its library can do the work; else as a NumPy array."""
     array_api = hasattr(given, "__array_namespace__") and not isinstance(given, np.ndarray | np.generic)
     if not (is_cupy_array(given) or is_dask_array(given) or (array_api and is_writeable_array(given))):
@@ -132,6 +110,40 @@ def _labelled_axes(cube: Any, band_axis: Hashable | None) -> tuple[int, ...]:
     return tuple(axis for axis in axes if axis is not None)
 
 
+def _wavelengths(cube: Any, frame: Frame) -> dict[str, Any]:
+    """The fields of `Scene` that a `DataArray`'s coordinate such as `wavelength` gives."""
+    along = tuple(cube.dims[axis] for axis in frame.axes[2:])
+    for name, values in cube.coords.items():
+        if (
+            WAVELENGTH_NAME.fullmatch(str(name))
+            and along
+            and values.dims == along
+            and values.dtype.kind in "uif"
+        ):
+            return {
+                "wavelengths": np.asarray(values, np.float64),
+                "wavelength_units": values.attrs.get("units"),
+            }
+    return {}
+
+
+def _mask_image(given: Any, scene: Scene) -> Array:
+    """A mask in a file. Beside an image or a NumPy array, it too is read strip by strip."""
+    mask: Any = given if isinstance(given, Image) else formats.open(given)
+    (rows, cols, bands), layers = scene.shape, mask.shape[2]
+    if mask.shape[:2] != (rows, cols) or layers not in (1, 3, bands):
+        raise ValueError(
+            f"the mask {mask.path} has shape {mask.shape}, but the cube needs {(rows, cols)} or {scene.shape}"
+        )
+    if layers not in (1, bands):
+        # A mask that was painted is saved in colour.
+        mask = np.asarray(mask).any(axis=2, keepdims=True)
+    if isinstance(scene.values, np.ndarray | Image):
+        return mask
+    mask = np.asarray(mask) != 0
+    return mask if is_dask_array(scene.values) else asarray_like(scene.values, mask)
+
+
 def _checked_mask(mask: Any, scene: Scene, frame: Frame) -> Array:
     """`mask` as (rows, cols, 1) or (rows, cols, bands), on the scene's device."""
     shape = tuple(frame.original.shape)
@@ -139,7 +151,7 @@ def _checked_mask(mask: Any, scene: Scene, frame: Frame) -> Array:
         if not set(mask.dims) <= set(frame.original.dims):
             raise ValueError(f"mask has dimensions {mask.dims}, but the cube has {frame.original.dims}")
         mask = mask.transpose(*frame.original.dims, missing_dims="ignore")
-    mask = _as_array(mask.data if is_labelled(mask) else mask, "mask")
+    mask = as_array(mask.data if is_labelled(mask) else mask, "mask")
     band_axis = frame.axes[2:]
     pixels = tuple(length for axis, length in enumerate(shape) if axis not in band_axis)
     one_band = tuple(1 if axis in band_axis else length for axis, length in enumerate(shape))
@@ -153,18 +165,3 @@ def _checked_mask(mask: Any, scene: Scene, frame: Frame) -> Array:
     if isinstance(scene.values, np.ndarray | Image):
         return np.asarray(mask) if is_dask_array(mask) else to_host(mask)
     return asarray_like(scene.values, mask != 0) if isinstance(mask, np.ndarray) else mask
-
-
-def _checked_spectra(keep: Any) -> np.ndarray:
-    spectra = np.atleast_2d(to_host(_as_array(keep, "keep"))).astype(np.float64)
-    if not np.isfinite(spectra).all() or not spectra.any(axis=-1).all():
-        raise ValueError("each spectrum to keep must be finite, and not zero in every band")
-    return spectra
-
-
-def _byte_count(size: str | float) -> int:
-    """Bytes in a size such as 2e9, '512MB' or '1.5G'; each prefix is 1024 of the one before."""
-    match = SIZE.fullmatch(str(size))
-    if not match or (not (match[2] or match[3]) and float(match[1]) < 2**20):
-        raise ValueError(f"memory must be a size with a unit, such as 512MB or 2GB; got {size!r}")
-    return int(float(match[1]) * 1024 ** " kmgt".index((match[2] or " ").lower()))

@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 from array_api_compat import is_dask_array
 
-from clearcube.engine.arrays import Array, native, to_host
+from clearcube.engine.arrays import Array, to_host, union_masks
+from clearcube.engine.missing import MissingRule
 from clearcube.engine.threads import blocks, parallel_map
+from clearcube.execution.scene import InputStrip, Scene
 from clearcube.inputs.describe import describe
 
 STRIP_VALUES = 1 << 23
@@ -46,7 +48,7 @@ class Source:
         self.shape = self.scene.shape
         if 0 in self.shape:
             raise ValueError(f"the cube is empty: its shape is {self.shape}")
-        self.dtype = np.result_type(self.stored(slice(0, 1)), np.float32)
+        self.dtype = np.result_type(to_host(self.scene.empty), np.float32)
 
     def strips(self, multiple: int = 1) -> Iterator[slice]:
         """Cuts of the rows that bound the memory; each starts at a multiple of `multiple`."""
@@ -56,20 +58,11 @@ class Source:
 
     def stored(self, rows: slice) -> np.ndarray:
         """Those rows as they are stored."""
-        return native(_on_host(self.scene.values[rows, ...]))
+        return stored_rows(self.scene, rows).stored
 
     def read(self, rows: slice = slice(None)) -> np.ndarray:
         """Those rows. They may be a view of the caller's array, so they are not to be written to."""
-        stored = self.stored(rows)
-        missing = np.isinf(stored)
-        if self.scene.nodata is not None:
-            with np.errstate(over="ignore"):
-                missing |= stored == float(self.scene.nodata)
-        if self.scene.masks:
-            missing |= _on_host(self.scene.read(rows).mask)
-        missing[..., list(self.scene.bad_bands)] = True
-        strip = stored.astype(self.dtype, copy=False)
-        return np.where(missing, np.nan, strip) if missing.any() else strip
+        return floats(self.scene, rows)
 
     @cached_property
     def ranges(self) -> Ranges:
@@ -85,8 +78,22 @@ class Source:
         return ranges
 
 
-def _on_host(array: Array) -> np.ndarray:
-    return np.asarray(array) if is_dask_array(array) else to_host(array)
+def stored_rows(scene: Scene, rows: slice) -> InputStrip:
+    """Rows of any scene, computed and on the host."""
+    strip = scene.read(rows)
+    if is_dask_array(strip.stored):
+        strip = InputStrip(np.asarray(strip.stored), None if strip.mask is None else np.asarray(strip.mask))
+    return strip.on("cpu")
+
+
+def floats(scene: Scene, rows: slice) -> np.ndarray:
+    """Rows in floating point, with NaN where a value is missing or in a bad band."""
+    strip = stored_rows(scene, rows)
+    values = strip.stored.astype(np.result_type(strip.stored, np.float32), copy=False)
+    missing = MissingRule(scene.nodata).find(strip.stored, strip.mask)
+    if scene.bad_bands:
+        missing = union_masks(missing, np.isin(np.arange(scene.shape[2]), scene.bad_bands))
+    return values if missing is None else np.where(missing, np.nan, values)
 
 
 def _extremes(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """The model of a scene in which no noise can be told from signal: it changes nothing."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,10 @@ class Unchanged(Model):
         return cls(noise=np.zeros(bands), rank=bands, iterations=0, converged=True, findings=findings)
 
     def apply(self, strip: Strip, wanted: Wanted) -> Restored:
-        return Restored(strip.values)
+        # Noise that cannot be told from the scene is unknown, not zero.
+        unknown = strip.values * math.nan if wanted.uncertainty else None
+        components = strip.values if wanted.components and not self.rank else None
+        return Restored(strip.values, uncertainty=unknown, components=components)
 
     def density(self, residual: np.ndarray, band: int) -> np.ndarray:
         return np.zeros_like(residual)

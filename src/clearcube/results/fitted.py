@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from clearcube.engine.arrays import namespace
 from clearcube.engine.contract import Model
 from clearcube.engine.missing import MissingRule
 from clearcube.execution.plan import Plan
@@ -104,6 +105,7 @@ class Fitted:
                 bands = first + plan.units.bands[own]
                 size = 0 if found.size is None else found.size * plan.units.scale[own]
                 by_band[bands] = np.hypot(np.nan_to_num(by_band[bands]), size)
+                by_band[[first + band for band in plan.absent]] = np.nan
         return sizes
 
     @property
@@ -161,8 +163,7 @@ class Fitted:
     @property
     def mixture(self) -> Any:
         """The noise mixture of `mgmm`, `ggmm` or `mog`, in the input's units over the denoised bands."""
-        in_units = getattr(self.model, "mixture_in", None)
-        return in_units(self.plan.units.scale) if in_units else None
+        return self.model.mixture_in(self.plan.units.scale)
 
     def facts(self) -> dict[str, str]:
         """What was found, in words."""
@@ -200,12 +201,12 @@ class Fitted:
         return list(zip(firsts.tolist(), self.plans, strict=True))
 
 
-def labels(source: Any, scene: Scene) -> dict[str, Any]:
-    """The fields of `Fitted` that word its bands and sizes, for the scene of an array or an image."""
+def labels(scene: Scene) -> dict[str, Any]:
+    """The fields of `Fitted` that word its bands and sizes."""
     return {
         "wavelengths": scene.wavelengths,
-        "wavelength_units": getattr(source, "wavelength_units", None),
-        "value_units": "DN" if "int" in str(scene.values.dtype) else "",
+        "wavelength_units": scene.wavelength_units,
+        "value_units": "DN" if namespace(scene.empty).isdtype(scene.empty.dtype, "integral") else "",
     }
 
 

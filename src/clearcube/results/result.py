@@ -1,7 +1,7 @@
 """What `denoise` returns."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,7 +9,9 @@ import numpy as np
 from array_api_compat import is_dask_array
 
 from clearcube.engine.arrays import Array, asarray_like, namespace, to_host
+from clearcube.execution.jobs import job_for
 from clearcube.execution.scene import Scene
+from clearcube.execution.steps import Steps
 from clearcube.inputs.frame import Frame
 from clearcube.results.fitted import Fitted
 from clearcube.results.residuals import band_correlation, residual
@@ -45,6 +47,7 @@ class Result(Fitted):
     coefficients: Array | None = field(repr=False)
     scene: Scene = field(repr=False)
     frame: Frame = field(repr=False)
+    work: Steps = field(repr=False)
 
     def __repr__(self) -> str:
         if is_dask_array(self.scene.values):
@@ -61,6 +64,22 @@ class Result(Fitted):
     def residual(self) -> Array:
         """What was removed: the input minus `cube`, and 0 where a value is missing or passed through."""
         return self.frame.measurement(residual(self.scene.values[...], self.frame.inward(self.cube)))
+
+    @cached_property
+    def uncertainty(self) -> Array:
+        """The standard deviation of each value's error, in the input's units; NaN where it was not denoised.
+
+        It is computed from the input on first use.
+        """
+        return self.frame.outward(self._extra("uncertainty"))
+
+    @cached_property
+    def component_images(self) -> Array:
+        """(rows, cols, rank): the denoised components in units of the noise. Computed on first use."""
+        return self._extra("components")
+
+    def _extra(self, name: str) -> Array:
+        return job_for(self.scene, replace(self.work, extras=(name,))).collect(self.plans, [name])[name]
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -92,7 +111,7 @@ class Result(Fitted):
         basis, units = self.model.basis, self.plan.units
         scale, offset = (np.resize(per_band, len(basis)) for per_band in (units.scale, units.offset))
         left = namespace(self.coefficients).reshape(self.coefficients, (-1, basis.shape[1]))
-        return Factors(left, basis * scale[:, None], offset + scale * getattr(self.model, "centre", 0))
+        return Factors(left, basis * scale[:, None], offset + scale * self.model.centre)
 
     @property
     def noise_correlation(self) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from clearcube.engine.contract import STEPS
 from clearcube.results.fitted import Fitted, size_in_words
 from clearcube.results.verdict import Verdict
 
@@ -35,7 +36,7 @@ class Summary(Fitted):
     """What the output's format could not carry over."""
 
     def facts(self) -> dict[str, str]:
-        kept = max(0 if plan.settings.keep is None else len(plan.settings.keep) for plan in self.plans)
+        settings = self.plans[0].settings
 
         def share(count: int, remark: str = "") -> str:
             values = "value" if count == 1 else "values"
@@ -46,7 +47,9 @@ class Summary(Fitted):
             "size": size_in_words(self.shape),
             "note": "; ".join(self.notes),
             **super().facts(),
-            "spectra kept": str(kept or ""),
+            "steps": "" if settings.steps == STEPS else ", ".join(settings.steps),
+            "strength": "" if settings.strength == 1 else f"{settings.strength:g}",
+            "spectra kept": "" if settings.keep is None else str(len(settings.keep)),
             "replaced as faults": share(self.replaced_count) or "none",
             "saturated at the sensor": share(self.saturated_count),
             "did not fit the dtype": share(self.clipped_count, ", saturated at its limits"),

@@ -41,14 +41,16 @@ class ClusterJob:
 
     def fit(self) -> Plans:
         """Fit, and leave the plans on the cluster for `run`."""
-        self.plans = self.client.persist(self.steps.fit(self.graph))
-        return self.client.compute(self.plans).result()
+        self.plans_there = self.client.persist(self.steps.fit(self.graph))
+        return self.client.compute(self.plans_there).result()
 
     def run(
-        self, encode: Callable[[OutputStrip], Any], write: Callable[[Any], Any]
+        self, _: Plans, encode: Callable[[OutputStrip], Any], write: Callable[[Any], Any]
     ) -> Generator[Any, None, None]:
         """Yield what `write` gives for each strip. Once this ends, for any reason, no worker still writes."""
-        futures = self.client.compute(self.steps.apply(self.graph, self.plans, partial(_both, encode, write)))
+        futures = self.client.compute(
+            self.steps.apply(self.graph, self.plans_there, partial(_both, encode, write))
+        )
         try:
             for done, future in enumerate(futures, 1):
                 yield future.result()

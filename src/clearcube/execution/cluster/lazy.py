@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import dask.array
 
-from clearcube.engine.arrays import Array, namespace, native
+from clearcube.engine.arrays import Array, namespace, native, zeros
 from clearcube.engine.units import float_dtype
 from clearcube.execution.cluster.graph import Delayed, Graph
 from clearcube.execution.plan import Plan
-from clearcube.execution.scene import InputStrip, OutputStrip, Scene
+from clearcube.execution.scene import MASKS, InputStrip, OutputStrip, Scene
 from clearcube.execution.steps import Steps
 
 
@@ -32,38 +32,49 @@ class LazyPlans(Sequence[Plan]):
         return len(self.computed)
 
 
-def denoise_lazily(scene: Scene, steps: Steps) -> tuple[LazyPlans, dict[str, Array]]:
-    """The plans and the result's arrays for a scene of Dask arrays. Nothing is computed."""
-    strips = steps.layout.strips
-    heights = tuple(rows.stop - rows.start for rows in strips)
-    chunks = [
-        dask.array.asarray(array).rechunk((heights, -1, -1)).to_delayed(optimize_graph=False).ravel()
-        for array in (scene.values, *scene.masks)
-    ]
+class LazyJob:
+    """One scene of Dask arrays. Nothing is computed."""
 
-    def needs(rows: slice) -> list[list[Any]]:
-        near = range(max(rows.start, 0) // heights[0], min(-(-rows.stop // heights[0]), len(strips)))
-        return [[strips[index].start, *(array[index] for array in chunks)] for index in near]
+    def __init__(self, scene: Scene, steps: Steps) -> None:
+        self.scene, self.steps = scene, steps
+        self.heights = tuple(rows.stop - rows.start for rows in steps.layout.strips)
+        self.chunks = [
+            dask.array.asarray(array).rechunk((self.heights, -1, -1)).to_delayed(optimize_graph=False).ravel()
+            for array in (scene.values, *scene.masks)
+        ]
 
-    graph = Graph(_from_chunks, needs)
-    plans = steps.fit(graph)
-    pieces = list(steps.apply(graph, plans, _arrays))
-    empty = native(dask.array.utils.meta_from_array(scene.values))
+    def fit(self) -> LazyPlans:
+        return LazyPlans(self.steps.fit(Graph(_from_chunks, self._needs)))
 
-    def stacked(name: str, dtype: Any) -> Array:
-        return dask.array.concatenate(
-            [
-                dask.array.from_delayed(piece[name], (height, *scene.shape[1:]), meta=empty.astype(dtype))
-                for piece, height in zip(pieces, heights, strict=True)
-            ]
-        )
+    def collect(self, plans: Any, names: Sequence[str]) -> dict[str, Array]:
+        """The named arrays of `OutputStrip` for the whole scene; no `coefficients` are kept."""
+        names = [name for name in names if name != "coefficients"]
+        pieces = self.steps.apply(Graph(_from_chunks, self._needs), plans.task, partial(_arrays, names))
+        empty = native(dask.array.utils.meta_from_array(self.scene.values))
+        _, cols, bands = self.scene.shape
 
-    dtypes = {"cube": float_dtype(empty), "replaced": bool, "saturated": bool}
-    return LazyPlans(plans), {name: stacked(name, dtype) for name, dtype in dtypes.items()}
+        def stacked(name: str) -> Array:
+            # How many components there are, only the fit can say.
+            depth = sum(plan.model.rank for plan in plans) if name == "components" else bands
+            meta = empty.astype(bool if name in MASKS else float_dtype(empty))
+            parts = zip(pieces, self.heights, strict=True)
+            return dask.array.concatenate(
+                [
+                    dask.array.from_delayed(piece[name], (rows, cols, depth), meta=meta)
+                    for piece, rows in parts
+                ]
+            )
+
+        return {name: stacked(name) for name in names}
+
+    def _needs(self, rows: slice) -> list[list[Any]]:
+        """The chunks that hold some rows, each as its first row, its values and its masks."""
+        height = self.heights[0]
+        near = range(max(rows.start, 0) // height, min(-(-rows.stop // height), len(self.heights)))
+        return [[index * height, *(array[index] for array in self.chunks)] for index in near]
 
 
 def _from_chunks(rows: slice, chunks: list[list[Any]]) -> InputStrip:
-    """Each chunk is its first row, its values and its masks."""
     parts = [
         Scene(values, tuple(masks)).read(slice(max(rows.start - first, 0), rows.stop - first))
         for first, values, *masks in chunks
@@ -72,7 +83,7 @@ def _from_chunks(rows: slice, chunks: list[list[Any]]) -> InputStrip:
     return replace(InputStrip.stack(parts), start=rows.start)
 
 
-def _arrays(piece: OutputStrip) -> dict[str, Array]:
-    none = namespace(piece.cube).zeros_like(piece.cube, dtype=bool)
-    flags = {"replaced": piece.replaced, "saturated": piece.saturated}
-    return {"cube": piece.cube} | {name: none if mask is None else mask for name, mask in flags.items()}
+def _arrays(names: Sequence[str], piece: OutputStrip) -> dict[str, Array]:
+    arrays, cube = vars(piece), piece.cube
+    none = zeros(cube, cube.shape, namespace(cube).bool)
+    return {name: none if arrays[name] is None else arrays[name] for name in names}
