@@ -1,7 +1,7 @@
 """Users' files in and out. Whatever the file's layout, a cube is (rows, cols, bands) outside this package.
 
-Each format has an adapter module with `read(source, resources)` and `write(request)`, a context manager
-that yields the `Store` to fill. `registry` says which adapter a file or an output's name calls for.
+Each format has an adapter module, with a reader that gives an `Image` and with `write(request)`, a context
+manager that yields the `Store` to fill. `registry` says which adapter a file or an output's name calls for.
 """
 
 from clearcube.formats.image import Image

@@ -19,9 +19,7 @@ class Stage:
     """The files of one output. They appear in the order claimed, so the one that marks it whole goes last."""
 
     def __init__(self, folder: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
-        self.folder = folder
-        self._overwrite = overwrite
-        self._inputs = tuple(inputs)
+        self.folder, self._overwrite, self._inputs = folder, overwrite, tuple(inputs)
         self._moves: dict[Path, Path] = {}
         self._stale: list[Path] = []
 

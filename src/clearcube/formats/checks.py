@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,37 +44,25 @@ def check_length(found: int, needed: int, what: str = "it") -> None:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Name the file in any failure to read it. Libraries report damage by all kinds of exception."""
+def _naming(verb: str, path: Path) -> Iterator[None]:
+    """Name the user's file in any failure. Libraries report damage by all kinds of exception."""
     try:
         yield
-    except ValueError as error:
-        raise ValueError(f"cannot read {path}: {_cause(error)}") from error
-    except OSError as error:
-        raise _reworded(error, f"cannot read {path}") from error
     except Exception as error:
-        raise ValueError(f"cannot read {path}: it is damaged or truncated ({_cause(error)})") from error
+        cause = _cause(error)
+        if verb == "read" and not isinstance(error, ValueError | OSError):
+            raise ValueError(f"cannot read {path}: it is damaged or truncated ({cause})") from error
+        is_builtin = isinstance(error, OSError) and type(error).__module__ == "builtins"
+        kind = ValueError if isinstance(error, ValueError) else type(error) if is_builtin else OSError
+        raise kind(f"cannot {verb} {path}: {cause}") from error
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Name the output in any failure to write it, and not the temporary file."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"cannot write {path}: {_cause(error)}") from error
-    except Exception as error:
-        raise _reworded(error, f"cannot write {path}") from error
-
-
-def _reworded(error: Exception, opening: str) -> OSError:
-    builtin = isinstance(error, OSError) and type(error).__module__ == "builtins"
-    kind = type(error) if builtin and isinstance(error, OSError) else OSError
-    return kind(f"{opening}: {_cause(error)}")
+reading, writing = partial(_naming, "read"), partial(_naming, "write")
 
 
 def _cause(error: BaseException) -> str:
     # rasterio's own message only points at the exception that caused it.
     while error.__cause__ is not None and type(error).__module__.startswith("rasterio"):
         error = error.__cause__
-    return " ".join(str(getattr(error, "strerror", None) or error).split()) or type(error).__name__
+    text = error.strerror if isinstance(error, OSError) else None
+    return " ".join(str(text or error).split()) or type(error).__name__

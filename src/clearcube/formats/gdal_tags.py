@@ -26,14 +26,8 @@ def tags_by_domain(dataset: Any, band: int) -> dict[str | None, dict[str, str]]:
 
 def metadata_of(dataset: Any, bands: int) -> Metadata:
     """From each band's tags in any domain, else from the dataset's lists, else from the bands' names."""
-    whole, *tags = (
-        {
-            key.lower(): text
-            for domain in tags_by_domain(dataset, band).values()
-            for key, text in domain.items()
-        }
-        for band in range(bands + 1)
-    )
+    domains = (tags_by_domain(dataset, band).values() for band in range(bands + 1))
+    whole, *tags = ({key.lower(): one[key] for one in band for key in one} for band in domains)
 
     def of_bands(keys: dict[str, str]) -> dict[str, Any]:
         return {name: per_band([band.get(key, "") for band in tags], bands) for name, key in keys.items()}

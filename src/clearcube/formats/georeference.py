@@ -13,10 +13,8 @@ class Georeference:
     def for_rasterio(self) -> dict[str, Any]:
         from rasterio import CRS, Affine
 
-        return {
-            "crs": self.crs and CRS.from_user_input(self.crs),
-            "transform": Affine.from_gdal(*self.transform),
-        }
+        crs = self.crs and CRS.from_user_input(self.crs)
+        return {"crs": crs, "transform": Affine.from_gdal(*self.transform)}
 
 
 def open_raster(*arguments: Any, **options: Any) -> Any:

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -34,11 +34,11 @@ class ReadRequest:
     variable: str | None = None
     band_axis: int | None = None
 
-    def refuse_choices(self, name: str) -> None:
-        """For formats that hold one cube and say where its bands are."""
-        if self.variable is not None or self.band_axis is not None:
-            option = "--band-axis" if self.variable is None else "--variable"
-            raise ValueError(f"{option} does not apply: {name} files hold one cube and name their band axis")
+    def refuse_choices(self, name: str, *allowed: str) -> None:
+        """For formats that hold one cube, or say where its bands are."""
+        for option, value in {"--variable": self.variable, "--band-axis": self.band_axis}.items():
+            if value is not None and option not in allowed:
+                raise ValueError(f"{option} does not apply: {name} leaves no such choice")
 
 
 class Image:
@@ -58,6 +58,9 @@ class Image:
     """
 
     format: str
+    # Each adapter's own: it opens its files with `_keep`, and ends by calling `_hold`.
+    _open: Callable[..., None]
+    notes: tuple[str, ...] = ()
     # What pictures carry between their formats.
     icc_profile: bytes | None = None
     exif: bytes | None = None
@@ -66,16 +69,15 @@ class Image:
     not_spectra: str | None = None
     _place: Georeference | None = None
 
-    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
-        """Adapters extend this: they open their files on `resources`, and end by calling `_hold`."""
-        self.source, self.path = source, source.path
+    def __init__(self, source: ReadRequest, *opened: Any) -> None:
+        self._resources, self._lock, self._closed = ExitStack(), threading.Lock(), False
+        self.source, self.path, self._keep = source, source.path, self._resources.enter_context
         self.data_path = self._origin = source.path.absolute()
         self.sidecars = sidecars_of(self.data_path)
         self.files: tuple[Path, ...] = (self.data_path, *self.sidecars.values())
-        self.notes: tuple[str, ...] = ()
-        self._resources = resources
-        self._lock = threading.Lock()
-        self._closed = False
+        with self._resources:
+            self._open(source, *opened)
+            self._resources = self._resources.pop_all()
 
     def _hold(
         self, store: Store, metadata: Metadata, alpha: Store | None = None, errors: Store | None = None
@@ -84,15 +86,15 @@ class Image:
         check_size(store.shape, store.dtype)
         rows, cols, bands = store.shape
         self.store, self.metadata = store, metadata
-        self._strips = self._reader(store)
-        self.alpha = None if alpha is None else self._reader(alpha)
+        self._strips = self._keep(closing(StripReader(store)))
+        self.alpha = self._keep(closing(StripReader(alpha))) if alpha else None
         self.shape, self.dtype = (rows, cols, bands), self._strips.dtype
         self.wavelengths, self.fwhm = metadata.wavelengths, metadata.fwhm
         self.wavelength_units, self.nodata = metadata.wavelength_units, metadata.nodata
         good = metadata.good_bands
         self.bad_bands: tuple[int, ...] = () if good is None else tuple(np.flatnonzero(good == 0).tolist())
         self.segments: tuple[slice, ...] = (slice(0, bands),)
-        self._errors = None if errors is None else self._reader(errors)
+        self._errors = self._keep(closing(StripReader(errors))) if errors else None
         flags = [name for name in metadata.band_names or () if NOT_SPECTRAL_BAND.search(name)]
         if flags and self.wavelengths is None:
             self.not_spectra = f"it has a band named {flags[0][:40]!r}"
@@ -126,9 +128,8 @@ class Image:
         """Some rows of the alpha channel or mask band, as alpha of the type `dtype`."""
         assert self.alpha is not None
         values = self._index(self.alpha, slice(start, stop))
-        if values.dtype == np.uint8 and np.dtype(dtype) == np.uint16:
-            return values * np.uint16(257)
-        return values.astype(dtype, copy=False)
+        widens = values.dtype == np.uint8 and np.dtype(dtype) == np.uint16
+        return values * np.uint16(257) if widens else values.astype(dtype, copy=False)
 
     def close(self) -> None:
         self._closed = True
@@ -159,15 +160,13 @@ class Image:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self._origin, self.source.variable, self.source.band_axis)
+        from clearcube.formats.registry import open_image
+
+        reopen = partial(open_image, variable=self.source.variable, band_axis=self.source.band_axis)
+        return reopen, (self._origin,)
 
     def __repr__(self) -> str:
         return f"<{self.format} image {str(self.path)!r}: {spelled(self.shape)}, {self.dtype}>"
-
-    def _reader(self, store: Store) -> StripReader:
-        reader = StripReader(store)
-        self._resources.callback(reader.close)
-        return reader
 
     def _index(self, strips: StripReader, key: Any) -> Any:
         """Read the run of rows that `key` needs, and let NumPy do the rest."""
@@ -202,9 +201,3 @@ class Mask:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype=dtype)
-
-
-def _reopen(path: Path, variable: str | None, band_axis: int | None) -> Image:
-    from clearcube.formats.registry import open_image
-
-    return open_image(path, variable=variable, band_axis=band_axis)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from io import BytesIO
 
 from numpy.lib import format as npy_format
@@ -18,25 +18,19 @@ from clearcube.formats.stores import INTERLEAVES, Oriented, Raw, Store, reversed
 class NpyImage(Image):
     format = "NumPy"
 
-    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
-        super().__init__(source, resources)
-        if source.variable is not None:
-            raise ValueError("--variable does not apply: a .npy file holds one array")
-        file = resources.enter_context(source.path.open("rb"))
+    def _open(self, source: ReadRequest) -> None:
+        source.refuse_choices(self.format, "--band-axis")
+        file = self._keep(source.path.open("rb"))
         old = npy_format.read_magic(file) == (1, 0)
         read_header = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
         self.file_shape, self.fortran, dtype = read_header(file)
         axes, self.notes = orient(self.file_shape, source.band_axis, unlabelled="last")
         self.axes = reversed_axes(axes, len(self.file_shape)) if self.fortran else axes
-        store = Oriented(
-            Raw(file, file.tell(), self.file_shape[:: -1 if self.fortran else 1], dtype), self.axes
-        )
+        raw = Raw(file, file.tell(), self.file_shape[:: -1 if self.fortran else 1], dtype)
+        store = Oriented(raw, self.axes)
         check_size(store.shape, dtype)
         check_length(source.path.stat().st_size, file.tell() + math.prod(store.shape) * dtype.itemsize)
         self._hold(store, Metadata())
-
-
-read = NpyImage
 
 
 @contextmanager
@@ -49,7 +43,7 @@ def write(request: WriteRequest) -> Iterator[Store]:
         shape, axes, fortran = like.file_shape, like.axes, like.fortran
         dtype = dtype.newbyteorder(like.store.dtype.byteorder)
     else:
-        request.carry_only()
+        request.carry()
     header = BytesIO()
     npy_format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": fortran, "shape": shape})
     with path.open("wb") as file:

@@ -2,12 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from types import EllipsisType
-from typing import Any
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,11 +15,11 @@ from numpy.typing import DTypeLike
 from clearcube.formats import registry
 from clearcube.formats.atomic import staging
 from clearcube.formats.checks import writing
-from clearcube.formats.dtypes import ValidValues, storable
+from clearcube.formats.dtypes import storable
 from clearcube.formats.image import Image
 from clearcube.formats.metadata import Metadata
 from clearcube.formats.request import Holds, WriteRequest
-from clearcube.formats.stores import Store, whole
+from clearcube.formats.stores import Store
 from clearcube.formats.strips import StripWriter
 
 
@@ -30,58 +30,43 @@ class Writer:
         self.path, self.shape, self.dtype = request.path, request.shape, request.dtype
         self.valid = request.like.valid if request.faithful else None
         # A new file has one no-data value, which takes the place of all the input's other marks.
-        self._fill = (
-            storable(request.metadata.nodata, self.dtype) if self.valid and not request.copied else None
-        )
-        self._request, self._strips = request, StripWriter(store, request.stage.folder)
-        self._shared = False
+        self._fill = None if request.copied else storable(request.metadata.nodata, self.dtype)
+        self._dropped, self._inspect = request.dropped, request.inspect
+        self._strips, self._is_remote = StripWriter(store, request.stage.folder), False
 
     @property
     def dropped(self) -> tuple[str, ...]:
         """What the output's format cannot carry."""
-        return tuple(dict.fromkeys(self._request.dropped))
+        return tuple(dict.fromkeys(self._dropped))
 
     def write(self, start_row: int, block: np.ndarray) -> None:
         """Write (rows, cols, bands) values that are already in the output's type."""
         with writing(self.path):
-            block = _prepared(start_row, block, self.shape, self.dtype, self.valid, self._fill)
+            if block.shape[1:] != self.shape[1:] or not 0 <= start_row <= self.shape[0] - len(block):
+                raise ValueError(f"a block of {block.shape} at row {start_row} does not fit {self.shape}")
+            if block.dtype.newbyteorder("=") != self.dtype:
+                raise ValueError(f"the block is {block.dtype}, but the output is {self.dtype}")
+            if self.valid and self._fill is not None:
+                block = np.where(self.valid.missing(block), self._fill, block)
             if len(block):
-                if self._request.inspect:
-                    self._request.inspect(block)
-                self._strips.write(start_row, block)
+                if self._inspect:
+                    self._inspect(block)
+                (self._strips.write_slabs if self._is_remote else self._strips.write)(start_row, block)
 
-    def remote(self) -> "RemoteWriter":
-        """A picklable writer for other processes that see this file system. Zarr only."""
+    def remote(self) -> Self:
+        """Make it a writer that can be pickled for other processes that see this file system. Zarr only.
+
+        It takes whole rows of chunks, so that workers never share one, and a repeated write does no harm.
+        """
         if self.path.suffix.lower() != ".zarr":
-            raise ValueError(
-                f"only Zarr can be written by many processes: name {self.path.stem}.zarr instead"
-            )
-        self._shared = True
-        return RemoteWriter(self.path, self._strips.store, self.dtype, self.valid, self._fill)
+            raise ValueError(f"only Zarr can be written by many processes: name {self.path.stem}.zarr")
+        self._is_remote = True
+        return self
 
     def _finish(self) -> None:
         missing = np.flatnonzero(~self._strips.written)
-        if missing.size and not self._shared:
+        if missing.size and not self._is_remote:
             raise ValueError(f"{missing.size} rows were never written, from row {missing[0]}")
-
-
-@dataclass(frozen=True)
-class RemoteWriter:
-    """Writes whole rows of chunks, so that workers never share one, and a repeated write does no harm."""
-
-    path: Path
-    store: Store
-    dtype: np.dtype
-    valid: ValidValues | None
-    fill: np.number | None
-
-    def write(self, start_row: int, block: np.ndarray) -> None:
-        stop, height, shape = start_row + len(block), self.store.chunks[0], self.store.shape
-        with writing(self.path):
-            block = _prepared(start_row, block, shape, self.dtype, self.valid, self.fill)
-            if start_row % height or (stop % height and stop != shape[0]):
-                raise ValueError(f"rows {start_row} to {stop - 1} are not whole chunks of {height} rows")
-            self.store[slice(start_row, stop), *whole(shape[1:])] = block
 
 
 @contextmanager
@@ -117,9 +102,7 @@ def create(
     metadata = _metadata(like.metadata, nodata, provenance, holds)
     stored = np.dtype(like.dtype if dtype is None else dtype).newbyteorder("=")
     with staging(path, overwrite, like.files) as stage, ExitStack() as opened:
-        request = WriteRequest(
-            path, like, shape, stored, holds, metadata, provenance, stage, chunk_rows, adapter
-        )
+        request = WriteRequest(path, like, shape, stored, holds, metadata, stage, chunk_rows, adapter)
         with writing(path):
             writer = Writer(request, opened.enter_context(registry.load(adapter).write(request)))
         opened.callback(writer._strips.close)
@@ -144,13 +127,3 @@ def _metadata(like: Metadata, nodata: float | EllipsisType | None, provenance: s
     if holds != "values":
         metadata = replace(metadata, offsets=None, scales=None if holds == "mask" else like.scales)
     return metadata
-
-
-def _prepared(
-    start: int, block: np.ndarray, shape: Sequence[int], dtype: np.dtype, valid: ValidValues | None, fill: Any
-) -> np.ndarray:
-    if block.shape[1:] != shape[1:] or not 0 <= start <= shape[0] - len(block):
-        raise ValueError(f"a block of {block.shape} at row {start} does not fit the cube, {shape}")
-    if block.dtype.newbyteorder("=") != dtype:
-        raise ValueError(f"the block is {block.dtype}, but the output is {dtype}")
-    return block if valid is None or fill is None else np.where(valid.missing(block), fill, block)

@@ -1,7 +1,6 @@
 """Which adapter reads a file, and which writes a name. An adapter, and its library, load on first use."""
 
 import os
-from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -10,20 +9,20 @@ from clearcube.formats.checks import reading
 from clearcube.formats.envi import names as envi_names
 from clearcube.formats.image import Image, ReadRequest
 
-# Each adapter's module, the suffixes that call for it, and how its files start.
-FORMATS: dict[str, tuple[str, tuple[str, ...], tuple[bytes, ...]]] = {
-    "npy": ("npy", (".npy",), (b"\x93NUMPY",)),
-    "envi": ("envi.adapter", (".hdr", *envi_names.DATA_SUFFIXES), ()),
-    "geotiff": ("tiff.geotiff", (".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")),
-    "hdf5": ("containers.hdf5", (".h5", ".hdf5", ".he5", ".nc", ".nc4"), (b"\x89HDF",)),
-    "netcdf3": ("containers.netcdf", (), (b"CDF",)),
-    "zarr_store": ("containers.zarr_store", (".zarr",), ()),
-    "matlab": ("matlab.adapter", (".mat",), (b"MATLAB",)),
-    "png": ("pictures.png", (".png",), (b"\x89PNG",)),
-    "jpeg": ("pictures.jpeg", (".jpg", ".jpeg"), (b"\xff\xd8\xff",)),
-    "band_folder": ("pictures.band_folder", (), ()),
+# Each adapter's module and reader, the suffixes that call for it, and how its files start.
+FORMATS: dict[str, tuple[str, str, tuple[str, ...], tuple[bytes, ...]]] = {
+    "npy": ("npy", "NpyImage", (".npy",), (b"\x93NUMPY",)),
+    "envi": ("envi.adapter", "EnviImage", (".hdr", *envi_names.DATA_SUFFIXES), ()),
+    "geotiff": ("tiff.geotiff", "read", (".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")),
+    "hdf5": ("containers.hdf5", "read", (".h5", ".hdf5", ".he5", ".nc", ".nc4"), (b"\x89HDF",)),
+    "netcdf3": ("containers.netcdf", "Netcdf3Image", (), (b"CDF",)),
+    "zarr_store": ("containers.zarr_store", "ZarrImage", (".zarr",), ()),
+    "matlab": ("matlab.adapter", "read", (".mat",), (b"MATLAB",)),
+    "png": ("pictures.png", "PngImage", (".png",), (b"\x89PNG",)),
+    "jpeg": ("pictures.jpeg", "JpegImage", (".jpg", ".jpeg"), (b"\xff\xd8\xff",)),
+    "band_folder": ("pictures.band_folder", "BandFolderImage", (), ()),
 }
-ADAPTERS = {suffix: name for name, (_, suffixes, _) in FORMATS.items() for suffix in suffixes}
+ADAPTERS = {suffix: name for name, (*_, suffixes, _) in FORMATS.items() for suffix in suffixes}
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 KNOWN = "ENVI (.hdr), .tif, .h5, .nc, .mat, .zarr, .npy, .png or .jpg"
 
@@ -41,12 +40,9 @@ def open_image(
     Raises:
         ValueError, OSError: the file is missing, damaged, ambiguous or beyond the limits.
     """
-    path = Path(path)
-    with reading(path), ExitStack() as guard:
-        source = ReadRequest(path, adapter_for_input(path), variable, band_axis)
-        image = load(source.adapter).read(source, guard.enter_context(ExitStack()))
-        guard.pop_all()
-    return image
+    with reading(Path(path)):
+        source = ReadRequest(Path(path), adapter_for_input(Path(path)), variable, band_axis)
+        return vars(load(source.adapter))[FORMATS[source.adapter][1]](source)
 
 
 def adapter_for_output(path: Path, source: Path, own: str) -> str:

@@ -12,11 +12,12 @@ import numpy as np
 
 from clearcube.formats.atomic import Stage
 from clearcube.formats.image import Image
-from clearcube.formats.metadata import Metadata, listed
+from clearcube.formats.metadata import PHRASES, Metadata, listed
 from clearcube.formats.sidecars import PIXEL_KINDS, lasting_content, names_beside, sidecars_for
 
 Holds = Literal["values", "residual", "uncertainty", "mask", "factors"]
-PICTURE_PARTS = ("alpha", "icc_profile", "exif")
+# What every scientific format carries.
+SCIENTIFIC = (*PHRASES, "place")
 NUMBER_TYPES = [np.dtype(code) for code in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")]
 
 
@@ -27,8 +28,7 @@ class WriteRequest:
     shape: tuple[int, int, int]
     dtype: np.dtype
     holds: Holds
-    metadata: Metadata  # the output's: its history ends with `provenance`
-    provenance: str
+    metadata: Metadata  # the output's: its history ends with the new provenance
     stage: Stage
     chunk_rows: int | None
     adapter: str
@@ -43,19 +43,13 @@ class WriteRequest:
         own = {kind: path for kind, path in self.like.sidecars.items() if kind not in absorbed}
         own = {kind: path for kind, path in own.items() if kind in PIXEL_KINDS or lasting_content(path)}
         alike = self.faithful and self.adapter == self.like.source.adapter
-        copied = {
-            kind: own[kind]
-            for kind in names_beside(data)
-            if alike and kind in own and kind not in PIXEL_KINDS
-        }
+        copied = {kind: own.pop(kind) for kind in {*own} & {*names_beside(data)} - {*PIXEL_KINDS} if alike}
         for target, original in sidecars_for(data, copied).items():
             if original:
                 self.stage.claim(target).write_bytes(lasting_content(original))
             else:
                 self.stage.retire(target)
-        self.dropped += listed(
-            "sidecar files", [path.name for kind, path in own.items() if kind not in copied]
-        )
+        self.dropped += listed("sidecar files", [path.name for path in own.values()])
         return self.stage.claim(data, folder=folder)
 
     @property
@@ -81,18 +75,12 @@ class WriteRequest:
 
     def widened(self, supported: Collection[np.dtype]) -> np.dtype:
         """The output's type, or else the smallest that the format has and that holds it exactly."""
-        wider = [
-            dtype
-            for dtype in supported
-            if dtype == self.dtype
-            or (np.can_cast(self.dtype, dtype) and dtype.itemsize > self.dtype.itemsize)
-        ]
+        larger = (dtype for dtype in supported if dtype.itemsize > self.dtype.itemsize or dtype == self.dtype)
+        wider = [dtype for dtype in larger if np.can_cast(self.dtype, dtype)]
         if not wider:
             names = " or ".join(sorted(dtype.name for dtype in supported))
             raise ValueError(f"that format holds {names}, not {self.dtype.name}; use .tif, .hdr or .npy")
-        dtype = min(
-            wider, key=lambda dtype: (dtype.itemsize, dtype.kind != self.dtype.kind, dtype.kind == "f")
-        )
+        dtype = min(wider, key=lambda one: (one.itemsize, one.kind != self.dtype.kind, one.kind == "f"))
         if dtype != self.dtype:
             self.dropped.append(f"the type {self.dtype.name} (the same values are stored as {dtype.name})")
         return dtype
@@ -101,27 +89,13 @@ class WriteRequest:
     def has_alpha(self) -> bool:
         return self.like.alpha is not None and self.holds == "values"
 
-    def carry_all_but(self, *lost: str) -> None:
-        """Record what a scientific format loses of the input: the named items, and its format's extras."""
-        self.dropped += [phrase for name, phrase in self._items().items() if name in lost]
-        self.dropped += self.like.extras()
-
-    def carry_only(self, *kept: str, extras: bool = False) -> None:
-        """Record the loss of all but the named items, and of the input's extras unless they are kept."""
-        items = self._items() | ({"georeference": "georeferencing"} if self.like.georeference() else {})
-        # Between pictures of one format, the sidecars that hold all the rest are copied.
-        self.dropped += [
-            phrase for name, phrase in items.items() if name not in kept and not (extras and self.faithful)
-        ]
-        self.dropped += [] if extras else self.like.extras()
-
-    def _items(self) -> dict[str, str]:
-        """The fields of `Metadata` and the parts of a picture that are present, each in words."""
-        picture = {
+    def carry(self, *kept: str) -> None:
+        """Record the loss of the input's extras, and of all that formats share but the named items."""
+        items = {
             "alpha": self.has_alpha and "transparency or mask band",
             "icc_profile": self.like.icc_profile and "colour profile",
             "exif": self.like.exif and "EXIF",
-        }
-        return self.metadata.present() | {
-            name: text for name, text in picture.items() if isinstance(text, str)
-        }
+            "place": self.like.georeference() and "georeferencing",
+        } | self.metadata.present()
+        self.dropped += [text for name, text in items.items() if isinstance(text, str) and name not in kept]
+        self.dropped += self.like.extras()

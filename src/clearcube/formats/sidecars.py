@@ -29,9 +29,8 @@ def names_beside(data: Path) -> dict[str, list[Path]]:
 
 
 def sidecars_of(data: Path) -> dict[str, Path]:
-    return {
-        kind: path for kind, paths in names_beside(data).items() for path in paths[::-1] if path.is_file()
-    }
+    names = names_beside(data)
+    return {kind: path for kind in names for path in reversed(names[kind]) if path.is_file()}
 
 
 def sidecars_for(data: Path, originals: dict[str, Path]) -> dict[Path, Path | None]:

@@ -118,9 +118,15 @@ class StripWriter(_Slabs):
         last = stop if stop == self.shape[0] else max(stop - stop % self._height, first)
         self._gather(start, values[: first - start])
         if first < last:
-            self.store[slice(first, last), *self._across] = values[first - start : last - start]
-            self.written[first:last] = True
+            self.write_slabs(first, values[first - start : last - start])
         self._gather(last, values[last - start :])
+
+    def write_slabs(self, start: int, values: np.ndarray) -> None:
+        stop = start + len(values)
+        if start % self._height or (stop % self._height and stop != self.shape[0]):
+            raise ValueError(f"rows {start} to {stop - 1} are not whole chunks of {self._height} rows")
+        self.store[slice(start, stop), *self._across] = values
+        self.written[start:stop] = True
 
     def _gather(self, start: int, values: np.ndarray) -> None:
         """Add rows to one slab, and write it when it is whole."""

@@ -19,6 +19,7 @@ from clearcube.formats.stores import Oriented, Store, reversed_axes
 
 # Bookkeeping of the formats themselves.
 PLAIN_ATTRIBUTES = {"DIMENSION_LIST", "DIMENSION_LABELS", "MATLAB_class", "coordinates", "grid_mapping"}
+NEON_CUBE = "Reflectance/Reflectance_Data"
 
 
 class ContainerImage(Image):
@@ -49,7 +50,7 @@ class ContainerImage(Image):
         ]
 
     def _likely(self) -> Sequence[Variable]:
-        return candidates(self.variables)
+        return [v for v in self.variables if v.name.endswith(NEON_CUBE)] or candidates(self.variables)
 
     def _array(self, variable: Variable) -> Any:
         """What to read the variable's values through."""
@@ -73,21 +74,16 @@ class ContainerImage(Image):
             valid = valid_values(cube.attrs, stored, seen, prefilled)
             nodata = valid.marks[0].item() if nodata is None and valid.marks else nodata
             marks = tuple(mark for mark in valid.marks if mark != storable(nodata, seen))
-            self.valid = (
-                replace(valid, marks=marks) if marks or (valid.low, valid.high) != limits(seen) else None
-            )
+            if marks or (valid.low, valid.high) != limits(seen):
+                self.valid = replace(valid, marks=marks)
         self._hold(store, replace(metadata, nodata=nodata))
         if cube.holds_flags:
             self.not_spectra = f"its variable {cube.name} holds flags"
 
-    def _orient(self, cube: Variable, bands_last: bool = False) -> None:
-        axes, notes = orient(
-            cube.shape,
-            self.source.band_axis,
-            names=cube.dims,
-            spectral=self._surroundings.spectral_axes(),
-            unlabelled="last" if bands_last or cube.column_major else "guess",
-        )
+    def _orient(self, cube: Variable) -> None:
+        clues: Any = {"names": cube.dims, "spectral": self._surroundings.spectral_axes()}
+        clues["unlabelled"] = "last" if cube.column_major or cube.name.endswith(NEON_CUBE) else "guess"
+        axes, notes = orient(cube.shape, self.source.band_axis, **clues)
         self.axes = reversed_axes(axes, len(cube.shape)) if cube.column_major else axes
         self.notes += notes
 

@@ -15,7 +15,7 @@ from clearcube.formats.envi.fields import place_of
 from clearcube.formats.envi.header import Header, plain
 from clearcube.formats.georeference import Georeference
 from clearcube.formats.metadata import Metadata, from_band_names, per_band, uniform
-from clearcube.formats.request import PICTURE_PARTS, WriteRequest
+from clearcube.formats.request import SCIENTIFIC, WriteRequest
 
 CUBE, HISTORY, DIMS = "cube", "clearcube_provenance", ("y", "x", "band")
 WAVELENGTHS = r"(cent(er|re|ral)_?)?wave_?lengths?(_?(nm|um))?|wvls?|wls?|waves?|lambda|band_?cent(er|re)s?"
@@ -29,6 +29,7 @@ LISTS = {
     "offsets": ("band_offset", "band_offset"),
 }
 CF_SCALING = {"scales": "scale_factor", "offsets": "add_offset"}
+EASTWARD = {"X", "projection_x_coordinate", "longitude", "degrees_east"}
 GEOGRAPHIC = re.compile(r"degrees?_?[ne]|lat|lon", re.I)
 MAP_UNITS = re.compile(r"m|met(er|re)s?|degree.*|.*f(oo|ee)?t", re.I)
 
@@ -86,9 +87,8 @@ class Surroundings:
         else:
             stated = text_of(attrs.get("GeoTransform")) or self._text("gdal_transform") or ""
             transform = None if (numbers := per_band(stated.split(), 6)) is None else tuple(numbers)
-        self.used.update(
-            [mapping.name] if mapping and transform and (crs or "grid_mapping_name" not in attrs) else []
-        )
+        if mapping and transform and (crs or "grid_mapping_name" not in attrs):
+            self.used.add(mapping.name)
         return Georeference(crs, transform) if transform else None
 
     def _find(self, pattern: str) -> list[Variable]:
@@ -126,16 +126,12 @@ def _regular_grid(x: Variable, y: Variable) -> tuple[float, ...] | None:
         centres = axis.numbers()
         even, step = np.linspace(centres[0], centres[-1], centres.size, retstep=True)
         # A hundredth of a pixel, beside what float32 loses.
-        slack = abs(step) / 100 + (
-            np.spacing(np.float32(max(abs(centres)))) if axis.array.dtype.itemsize < 8 else 0
-        )
+        slack = abs(step) / 100 + (axis.array.dtype.itemsize < 8) * np.spacing(np.float32(max(abs(centres))))
         if not (step and MAP_UNITS.fullmatch(_units(axis) or "m") and max(abs(centres - even)) <= slack):
             return None
         lines.append((float(centres[0] - step / 2), float(step)))
     (left, width), (top, height) = lines
-    rows_run_east = {"X", "projection_x_coordinate", "longitude", "degrees_east"} & {
-        *map(text_of, y.attrs.values())
-    }
+    rows_run_east = EASTWARD.intersection(map(text_of, y.attrs.values()))
     return (top, 0, height, left, width, 0) if rows_run_east else (left, width, 0, top, 0, height)
 
 
@@ -150,7 +146,7 @@ def _units(variable: Variable) -> str | None:
 
 def describe(request: WriteRequest, dtype: np.dtype) -> tuple[dict[str, Any], list[Variable]]:
     """For a new file: the cube's attributes, and the variables to write beside it."""
-    request.carry_all_but(*PICTURE_PARTS)
+    request.carry(*SCIENTIFIC)
     metadata, variables = request.metadata, []
     attrs: dict[str, Any] = {}
     if (fill := storable(metadata.nodata, dtype)) is not None:
@@ -179,9 +175,7 @@ def _grid(place: Georeference, shape: Sequence[int]) -> list[Variable]:
         attrs["crs_wkt"] = crs.to_wkt()
     variables = [Variable("spatial_ref", np.zeros((), np.int32), attrs=attrs)]
     left, width, row_turn, top, col_turn, height = place.transform
-    for name, start, step, side in zip("yx", (top, left), (height, width), shape, strict=False):
-        if row_turn == col_turn == 0:
-            variables.append(
-                Variable(name, start + step * (np.arange(side) + 0.5), (name,), {"axis": name.upper()})
-            )
+    if row_turn == col_turn == 0:
+        variables.append(Variable("y", top + height * (np.arange(shape[0]) + 0.5), ("y",), {"axis": "Y"}))
+        variables.append(Variable("x", left + width * (np.arange(shape[1]) + 0.5), ("x",), {"axis": "X"}))
     return variables

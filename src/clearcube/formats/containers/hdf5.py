@@ -1,15 +1,15 @@
 """HDF5 and netCDF-4, through h5py. An output is a copy of the input with the cube overwritten."""
 
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
-from clearcube.formats.containers.container import ContainerImage
+from clearcube.formats.containers.container import NEON_CUBE, ContainerImage
 from clearcube.formats.containers.conventions import HISTORY
 from clearcube.formats.containers.named_axes import with_named_axes
 from clearcube.formats.containers.variables import Variable, text_of
@@ -18,7 +18,6 @@ from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import Store
 
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
-NEON_CUBE = "Reflectance/Reflectance_Data"
 # Chunks pass once, so one slot is enough. Without any, h5py moves an uncompressed chunk in tiny pieces.
 CHUNK_CACHE = {"rdcc_nslots": 1, "rdcc_nbytes": 2**26}
 
@@ -26,9 +25,8 @@ CHUNK_CACHE = {"rdcc_nslots": 1, "rdcc_nbytes": 2**26}
 class Hdf5Image(ContainerImage):
     format = "HDF5"
 
-    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
-        super().__init__(source, resources)
-        file = resources.enter_context(h5py.File(source.path, "r", **CHUNK_CACHE))
+    def _open(self, source: ReadRequest) -> None:
+        file = self._keep(h5py.File(source.path, "r", **CHUNK_CACHE))
         items = {"": file}
         file.visititems(items.__setitem__)
         self.file, self.variables, self.attrs = file, self._list(items), file.attrs
@@ -62,21 +60,9 @@ class Hdf5Image(ContainerImage):
             file.flush()
 
     def _list(self, items: dict[str, Any]) -> list[Variable]:
-        variables = [
-            Variable(name, data, tuple(map(_dim_name, data.dims)) if data.ndim > 1 else (), data.attrs)
-            for name, data in items.items()
-            if isinstance(data, h5py.Dataset)
-            and BARE_DIMENSION not in (text_of(data.attrs.get("NAME")) or "")
-        ]
+        arrays = {name: data for name, data in items.items() if _is_variable(data)}
+        variables = [Variable(name, data, _dim_names(data), data.attrs) for name, data in arrays.items()]
         return list(with_named_axes(variables, {name: item.attrs for name, item in items.items()}))
-
-    def _likely(self) -> Sequence[Variable]:
-        return [
-            variable for variable in self.variables if variable.name.endswith(NEON_CUBE)
-        ] or super()._likely()
-
-    def _orient(self, cube: Variable, bands_last: bool = False) -> None:
-        super()._orient(cube, cube.name.endswith(NEON_CUBE))
 
     def _prefilled(self, cube: Variable) -> bool | None:
         defined = cube.array.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
@@ -97,12 +83,12 @@ class Hdf5Image(ContainerImage):
         return data
 
 
-def read(source: ReadRequest, resources: ExitStack) -> Image:
+def read(source: ReadRequest) -> Image:
     from clearcube.formats.containers.prisma import PrismaImage, cubes_in
 
     with h5py.File(source.path, "r") as file:
         is_prisma = bool(cubes_in(file, source.variable))
-    return (PrismaImage if is_prisma else Hdf5Image)(source, resources)
+    return (PrismaImage if is_prisma else Hdf5Image)(source)
 
 
 def write(request: WriteRequest) -> AbstractContextManager[Store]:
@@ -117,5 +103,10 @@ def write(request: WriteRequest) -> AbstractContextManager[Store]:
     return netcdf.write(request)
 
 
-def _dim_name(dim: Any) -> str:
-    return dim.label or (dim[0].name.rpartition("/")[2] if len(dim) else "")
+def _is_variable(item: Any) -> bool:
+    return isinstance(item, h5py.Dataset) and BARE_DIMENSION not in (text_of(item.attrs.get("NAME")) or "")
+
+
+def _dim_names(data: h5py.Dataset) -> tuple[str, ...]:
+    dims = data.dims if data.ndim > 1 else ()
+    return tuple(dim.label or (dim[0].name.rpartition("/")[2] if len(dim) else "") for dim in dims)

@@ -26,16 +26,11 @@ def with_named_axes(variables: list[Variable], groups: Mapping[str, Mapping[str,
                 if "scale" in axis and (units := text_of(axis.get("units"))) not in (None, "_None_"):
                     positions = axis["offset"] + axis["scale"] * np.arange(variable.shape[alone[-1]])
                     yield Variable(f"{home}/band", positions, attrs={"units": units})
-        yield (
-            replace(variable, dims=tuple(names))
-            if len(names) == ndim and not any(variable.dims)
-            else variable
-        )
+        is_named = len(names) == ndim and not any(variable.dims)
+        yield replace(variable, dims=tuple(names)) if is_named else variable
 
 
 def pyramids(attrs: Mapping[str, Any]) -> list[Any]:
     """OME-Zarr's lists of ever coarser copies of an image."""
-    found = (
-        attrs["ome"].get("multiscales") if isinstance(attrs.get("ome"), dict) else attrs.get("multiscales")
-    )
+    found = (attrs["ome"] if isinstance(attrs.get("ome"), dict) else attrs).get("multiscales")
     return found if isinstance(found, list) else []

@@ -3,7 +3,7 @@
 import shutil
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,20 +23,16 @@ class Netcdf3Image(ContainerImage):
     format = "classic netCDF"
     _library_lock = NETCDF_LOCK
 
-    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
-        super().__init__(source, resources)
+    def _open(self, source: ReadRequest) -> None:
         _check_whole(source.path)
         with NETCDF_LOCK:
-            file = resources.enter_context(_opened(source.path, "r"))
+            file = self._keep(_opened(source.path, "r"))
             self.attrs = vars(file)
             self.variables = [Variable(name, v, v.dimensions, vars(v)) for name, v in file.variables.items()]
             self._select()
 
     def _prefilled(self, cube: Variable) -> bool:
         return True
-
-
-read = Netcdf3Image
 
 
 @contextmanager
@@ -55,9 +51,8 @@ def write(request: WriteRequest) -> Iterator[Store]:
         if (block == default).any():
             request.dropped.append(f"the value {default}, which netCDF's readers take for missing")
 
-    request.inspect = (
-        find_default_fill if fill is False and dtype.kind != "f" and dtype.itemsize > 1 else None
-    )
+    if fill is False and dtype.kind != "f" and dtype.itemsize > 1:
+        request.inspect = find_default_fill
     with _opened(path, "w", request.metadata.history) as file:
         with NETCDF_LOCK:
             file.set_fill_off()

@@ -1,6 +1,7 @@
 """PRISMA: a cube per detector in one HDF5 file, seen as one cube, VNIR then SWIR, each in stored order."""
 
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
 import h5py
@@ -18,16 +19,12 @@ DETECTORS = ("Vnir", "Swir")
 
 def cubes_in(file: h5py.File, variable: str | None) -> dict[str, str]:
     """Each detector's cube in a PRISMA file: both co-registered ones, or the one that `variable` names."""
-    swaths = [f"PRS_{level}" for level in ("L1_HCO", "L2B_HCO", "L2C_HCO", "L2D_HCO", "L1_HRC")]
-    for swath in swaths:
-        paths = {name: f"HDFEOS/SWATHS/{swath}/Data Fields/{name.upper()}_Cube" for name in DETECTORS}
-        named = {
-            name: path
-            for name, path in paths.items()
-            if f"/{path}".endswith(f"/{(variable or '').strip('/')}")
-        }
-        if (found := paths if variable is None else named) and all(path in file for path in found.values()):
-            return found
+    for swath in ("L1_HCO", "L2B_HCO", "L2C_HCO", "L2D_HCO", "L1_HRC"):
+        paths = {name: f"HDFEOS/SWATHS/PRS_{swath}/Data Fields/{name.upper()}_Cube" for name in DETECTORS}
+        if variable is not None:
+            paths = {key: path for key, path in paths.items() if PurePosixPath("/", path).match(variable)}
+        if paths and all(path in file for path in paths.values()):
+            return paths
     return {}
 
 
@@ -73,18 +70,13 @@ class PrismaImage(Hdf5Image):
             history=text_of(self.attrs.get(HISTORY)),
         )
         self._surroundings.used.add(HISTORY)
-        names = [
-            cube.name.replace("Cube", f"PIXEL_{kind}_ERR_MATRIX")
-            for cube in self.cubes
-            for kind in ("SAT", "L2")
-        ]
-        errors = [by_name[name].array for name in names if name in by_name]
+        pairs = [(cube.name, f"PIXEL_{kind}_ERR_MATRIX") for cube in self.cubes for kind in ("SAT", "L2")]
+        errors = [found.array for name, end in pairs if (found := by_name.get(name.replace("Cube", end)))]
         fitting = [matrix.shape for matrix in errors] == [cube.shape for cube in self.cubes]
         self._hold(store, metadata, errors=self.view(errors) if fitting else None)
         self.segments = store.spans
-        self.notes += (
-            ("its error matrices do not fit its cubes, and are not used",) if errors and not fitting else ()
-        )
+        if errors and not fitting:
+            self.notes += ("its error matrices do not fit its cubes, and are not used",)
 
     def _joined(self, template: str) -> np.ndarray | None:
         parts = []

@@ -1,7 +1,6 @@
 """Which values the CF conventions count as missing. netCDF4 decides, on a few values that show its rule."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,8 @@ from clearcube.formats.dtypes import ValidValues, limits, step_towards, storable
 MARKS, BOUNDS = ("_FillValue", "missing_value"), ("valid_range", "valid_min", "valid_max")
 
 
-def valid_values(
-    attrs: Mapping[str, Any], stored: np.dtype, seen: np.dtype, prefilled: bool | None
-) -> ValidValues:
-    """For values of the type `stored` that are read as `seen`.
-
-    `prefilled` is netCDF's fill mode, or None for other files, which have no default fill value.
-    """
+def valid_values(attrs: Any, stored: np.dtype, seen: np.dtype, prefilled: bool | None) -> ValidValues:
+    """For values stored in one type and seen as another. `prefilled` is netCDF's fill mode, or else None."""
     import netCDF4
 
     def as_seen(numbers: Any) -> list[Any]:
@@ -35,16 +29,11 @@ def valid_values(
     edges = [*named, *ends, *(bound for key in BOUNDS for bound in as_seen(numbers.get(key, [])))]
     probes = np.unique([*edges, *(step_towards(edge, end) for edge in edges for end in ends)])
     probes = probes[np.isin(probes, named) | ~np.isin(probes, default)]
-    fill = storable(numbers.pop("_FillValue")[0], stored) if "_FillValue" in numbers else None
-    with (
-        NETCDF_LOCK,
-        netCDF4.Dataset("probe", "w", memory=0) as file,
-        warnings.catch_warnings(action="ignore"),
-    ):
+    # False turns netCDF's filling off, and None asks for its default.
+    fill = storable(numbers.pop("_FillValue")[0], stored) if "_FillValue" in numbers else prefilled and None
+    with NETCDF_LOCK, warnings.catch_warnings(action="ignore"), netCDF4.Dataset("cf", "w", memory=0) as file:
         file.createDimension("probe", probes.size)
-        variable = file.createVariable(
-            "values", stored, "probe", fill_value=prefilled and None if fill is None else fill
-        )
+        variable = file.createVariable("values", stored, "probe", fill_value=fill)
         variable[:] = probes.astype(stored)
         variable.setncatts(numbers | {"_Unsigned": "true" if seen != stored else "false"})
         masked = np.ma.getmaskarray(variable[:])
@@ -52,6 +41,5 @@ def valid_values(
         raise ValueError("its valid_range, valid_min and valid_max leave no value valid")
     marks = tuple(mark for mark in dict.fromkeys(named) if mark in probes[masked])
     outside, low, high = np.setdiff1d(probes[masked], marks), probes[~masked][0], probes[~masked][-1]
-    return ValidValues(
-        low if (outside < low).any() else ends[0], high if (outside > high).any() else ends[1], marks
-    )
+    low, high = low if (outside < low).any() else ends[0], high if (outside > high).any() else ends[1]
+    return ValidValues(low, high, marks)

@@ -67,12 +67,8 @@ def text_of(value: Any) -> str | None:
 
 
 def texts_of(value: Any) -> list[str]:
-    items = np.asarray(value, dtype=object).ravel()
-    return [
-        item.decode(errors="replace") if isinstance(item, bytes) else str(item)
-        for item in items
-        if isinstance(item, str | bytes)
-    ]
+    items = (item for item in np.asarray(value, dtype=object).ravel() if isinstance(item, str | bytes))
+    return [item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in items]
 
 
 def nearest(variables: Iterable[Variable], cube: Variable) -> list[Variable]:

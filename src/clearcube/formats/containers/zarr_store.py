@@ -6,13 +6,16 @@ import math
 import os
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numcodecs
 import numpy as np
 import zarr
+from zarr.codecs import BloscCodec
 from zarr.storage import LocalStore
 
 from clearcube.formats.checks import check_length
@@ -25,15 +28,17 @@ from clearcube.formats.registry import ZARR_MARKS, is_zarr
 from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import INTERLEAVES, Box, Oriented, Store
 
+BLOSC = (numcodecs.Blosc, BloscCodec)
 CHUNK_ROWS = 32
 CHUNK_BYTES = 8 * 2**20
+# Zarr warns of stray files in a store, and that consolidated metadata is not in its standard yet.
+_quietly = partial(warnings.catch_warnings, action="ignore", category=UserWarning)
 
 
 class ZarrImage(ContainerImage):
     format = "Zarr"
 
-    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
-        super().__init__(source, resources)
+    def _open(self, source: ReadRequest) -> None:
         if not is_zarr(source.path):
             raise ValueError(f"it is not a Zarr store: it has none of {', '.join(ZARR_MARKS)}")
         with _quietly():
@@ -67,15 +72,11 @@ class _Checked:
         self.array, self.folder, self.shape, self.dtype = array, root / array.path, array.shape, array.dtype
         # A shard is one file, but its chunks can be read one by one.
         self.chunks, self._per_file = array.chunks, array.shards or array.chunks
-        self._blosc = not array.shards and any(
-            type(codec).__name__.startswith("Blosc") for codec in array.compressors[-1:]
-        )
+        self._blosc = not array.shards and any(isinstance(codec, BLOSC) for codec in array.compressors[-1:])
 
     def __getitem__(self, box: Box) -> np.ndarray:
-        spans = (
-            range(a.start // side, math.ceil(a.stop / side))
-            for a, side in zip(box, self._per_file, strict=True)
-        )
+        sides = zip(box, self._per_file, strict=True)
+        spans = (range(part.start // side, math.ceil(part.stop / side)) for part, side in sides)
         for key in map(self.array.metadata.encode_chunk_key, itertools.product(*spans)):
             with suppress(FileNotFoundError), (self.folder / key).open("rb") as file:
                 length = max(16, int.from_bytes(file.read(16)[12:], "little")) if self._blosc else 1
@@ -83,25 +84,21 @@ class _Checked:
         return self.array[box]
 
 
-read = ZarrImage
-
-
-@contextmanager
-def write(request: WriteRequest) -> Iterator[Store]:
+def write(request: WriteRequest) -> nullcontext[Store]:
     if request.path.is_dir() and any(request.path.iterdir()) and not is_zarr(request.path):
         raise FileExistsError("it is a folder of other files, which --force never replaces")
     like, path = request.like, request.claim(request.path, folder=True)
     with _quietly():
-        copied = isinstance(like, ZarrImage) and request.takes_copy()
-        store = (
-            _copy(like, path, request) if isinstance(like, ZarrImage) and copied else _compose(path, request)
-        )
+        if isinstance(like, ZarrImage) and request.takes_copy():
+            store = _copy(like, path, request)
+        else:
+            store = _compose(path, request)
         root = zarr.open(path, mode="r+")
         if request.metadata.history:
             root.attrs[HISTORY] = request.metadata.history
-        if not copied or getattr(root.metadata, "consolidated_metadata", None) is not None:
+        if not request.copied or (isinstance(root, zarr.Group) and root.metadata.consolidated_metadata):
             zarr.consolidate_metadata(LocalStore(path))
-    yield store
+    return nullcontext(store)
 
 
 def _copy(like: ZarrImage, path: Path, request: WriteRequest) -> Store:
@@ -148,9 +145,8 @@ def _compose(path: Path, request: WriteRequest) -> Store:
         attrs["_FillValue"] = packed if request.dtype.kind == "f" else int(fill)
     for variable in variables:
         values = variable.array.astype("T") if variable.array.dtype.kind == "U" else variable.array
-        root.create_array(
-            variable.name, data=values, dimension_names=variable.dims, attributes=dict(variable.attrs)
-        )
+        attributes = dict(variable.attrs)
+        root.create_array(variable.name, data=values, dimension_names=variable.dims, attributes=attributes)
     chunks = _chunks(request.shape, request.dtype, request.chunk_rows or CHUNK_ROWS)
     cube = root.create_array(
         CUBE, shape=request.shape, dtype=request.dtype, chunks=chunks, dimension_names=DIMS, attributes=attrs
@@ -174,10 +170,3 @@ def _variable(name: str, array: Any) -> Variable:
     elif isinstance(fill := attrs.get("_FillValue"), str) and len(fill) == 12 and fill.endswith("="):
         attrs["_FillValue"] = np.frombuffer(base64.standard_b64decode(fill), "<f8")
     return Variable(name, array, tuple(dim or "" for dim in dims), attrs)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Zarr warns of stray files in a store, and that consolidated metadata is not in its standard yet."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        yield

@@ -5,7 +5,7 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import IO
 
 import numpy as np
@@ -14,10 +14,10 @@ from clearcube.formats.checks import MAX_DEFLATE_RATIO, check_length, check_size
 from clearcube.formats.dtypes import storable
 from clearcube.formats.envi import fields
 from clearcube.formats.envi import names as envi_names
-from clearcube.formats.envi.header import LAYOUT_KEYS, Header, braced, plain
+from clearcube.formats.envi.header import LAYOUT_KEYS, Header, braced
 from clearcube.formats.georeference import Georeference
 from clearcube.formats.image import Image, ReadRequest
-from clearcube.formats.request import PICTURE_PARTS, WriteRequest
+from clearcube.formats.request import SCIENTIFIC, WriteRequest
 from clearcube.formats.sidecars import sidecars_of
 from clearcube.formats.stores import INTERLEAVES, Oriented, Raw, Store, stored_shape
 
@@ -30,8 +30,7 @@ PLACE_KEYS = (*fields.MAP_KEYS, "geo points", "rpc info", "pixel size", "x start
 class EnviImage(Image):
     format = "ENVI"
 
-    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
-        super().__init__(source, resources)
+    def _open(self, source: ReadRequest) -> None:
         source.refuse_choices(self.format)
         if envi_names.is_header(source.path):
             # What is wrong with a header matters more than that its data is missing.
@@ -43,7 +42,7 @@ class EnviImage(Image):
         shape, dtype, self.interleave = _layout(self.header)
         offset = self.header.integer("header offset", 0)
         self.end = offset + math.prod(shape) * dtype.itemsize
-        file: IO[bytes] = resources.enter_context(self.data_path.open("rb"))
+        file: IO[bytes] = self._keep(self.data_path.open("rb"))
         if self.header.integer(fields.GZIP, 0):
             file = self._unzipped(file)
         self._check_length(file.seek(0, 2), shape, dtype)
@@ -70,7 +69,7 @@ class EnviImage(Image):
     def _unzipped(self, file: IO[bytes]) -> IO[bytes]:
         """gzip cannot seek, so it is unpacked once."""
         check_length(self.data_path.stat().st_size * MAX_DEFLATE_RATIO, self.end, "the data file")
-        unpacked = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        unpacked = self._keep(tempfile.TemporaryFile())  # noqa: SIM115
         with gzip.open(file) as packed:
             while unpacked.tell() < 2 * self.end and unpacked.write(packed.read(2**20)):
                 pass
@@ -111,9 +110,6 @@ def _layout(header: Header) -> tuple[tuple[int, ...], np.dtype, str]:
     return shape, dtype, interleave.lower()
 
 
-read = EnviImage
-
-
 @contextmanager
 def write(request: WriteRequest) -> Iterator[Store]:
     original = request.like if isinstance(request.like, EnviImage) else None
@@ -131,24 +127,14 @@ def write(request: WriteRequest) -> Iterator[Store]:
     rows, cols, bands = request.shape
     header.update({"samples": cols, "lines": rows, "bands": bands, "header offset": offset})
     header.update({"data type": CODES[dtype], "interleave": interleave, "byte order": order})
-    if request.metadata.history:
-        header.update(
-            {fields.HISTORY: "{" + "\n ".join(map(plain, request.metadata.history.splitlines())) + "}"}
-        )
-
-    axes, empty, fill = (
-        INTERLEAVES[interleave],
-        np.ones(bands, bool),
-        storable(request.metadata.nodata, dtype),
-    )
+    axes, empty = INTERLEAVES[interleave], np.ones(bands, bool)
+    fill = storable(request.metadata.nodata, dtype)
 
     def find_empty_bands(block: np.ndarray) -> None:
         # One row settles nearly every band.
         for part in (block[len(block) // 2, None], block):
             values = part[..., empty]
-            empty[empty] = (np.isnan(values) | (values == fill if fill is not None else False)).all(
-                axis=(0, 1)
-            )
+            empty[empty] = (np.isnan(values) | (fill is not None and values == fill)).all(axis=(0, 1))
 
     request.inspect = find_empty_bands
     with data.open("wb") as file:
@@ -180,7 +166,7 @@ def _header(request: WriteRequest) -> Header:
         header.update({key: value for key, value in wanted.items() if str(value) != str(stated[key])})
         header.update(dict.fromkeys(gone))
     else:
-        request.carry_all_but(*PICTURE_PARTS)
+        request.carry(*SCIENTIFIC)
         header = Header(dict.fromkeys(LAYOUT_KEYS, "") | {"file type": "ENVI Standard"} | wanted)
         if isinstance(like, EnviImage):
             header.update({key: like.header[key] for key in PLACE_KEYS if key in like.header})

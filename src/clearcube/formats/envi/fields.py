@@ -3,6 +3,7 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,14 +20,13 @@ MAP_KEYS = ("map info", "projection info", "coordinate system string")
 
 def metadata_of(header: Header, bands: int) -> tuple[Metadata, list[str]]:
     """What the header says, and the keys of its lists that do not fit the bands."""
-    lists = {name: per_band(header.items(key), bands) for name, key in LISTS.items()}
+    lists: Any = {name: per_band(header.items(key), bands) for name, key in LISTS.items()}
     unfit = [key for name, key in LISTS.items() if key in header and lists[name] is None]
     if _divides(header):
         lists["scales"] = np.full(bands, 1 / float(header.text(DIVISOR) or 1))
-    stated = Metadata(
-        wavelength_units=header.text(UNITS), nodata=_nodata(header), history=header.text(HISTORY)
-    )
-    return replace(stated, **lists).completed(from_band_names(header.items(NAMES) or [], bands)), unfit  # type: ignore[arg-type]
+    texts: Any = {"wavelength_units": header.text(UNITS), "history": header.text(HISTORY)}
+    named = from_band_names(header.items(NAMES) or [], bands)
+    return Metadata(**lists, **texts, nodata=_nodata(header)).completed(named), unfit
 
 
 def other_fields(header: Header, bands: int) -> list[str]:
@@ -35,15 +35,15 @@ def other_fields(header: Header, bands: int) -> list[str]:
     carried = {*LAYOUT_KEYS, *LISTS.values(), NODATA, UNITS, HISTORY, GZIP, "file type"} - {*unfit}
     carried |= {*[DIVISOR] * _divides(header), *[NAMES] * bool(metadata.band_names)}
     carried |= {*MAP_KEYS} if place_of(header) else set()
-    return listed(
-        "ENVI header fields", [key for key in header.names() if key in header and key not in carried]
-    )
+    others = [key for key in header.names() if key in header and key not in carried]
+    return listed("ENVI header fields", others)
 
 
 def fields_for(metadata: Metadata) -> dict[str, object]:
     fields: dict[str, object] = {NODATA: metadata.nodata}
     fields[UNITS] = metadata.wavelength_units and plain(metadata.wavelength_units)
     fields[NAMES] = metadata.band_names and braced(metadata.band_names)
+    fields[HISTORY] = metadata.history and "{" + "\n ".join(map(plain, metadata.history.splitlines())) + "}"
     for name, key in LISTS.items():
         values = vars(metadata)[name]
         fields[key] = None if values is None else braced(values.astype(int) if key == "bbl" else values)
@@ -69,9 +69,7 @@ def map_fields(place: Georeference) -> dict[str, str]:
     # GDAL mistakes a mirror for a turn, so an upright grid's steps are put in afterwards.
     grid = replace(place, transform=(left, 2, 0, top, 0, -2)) if upright else place
     with tempfile.TemporaryDirectory() as folder:
-        open_raster(
-            Path(folder, "pixel.img"), "w", "ENVI", 1, 1, 1, dtype="uint8", **grid.for_rasterio()
-        ).close()
+        open_raster(Path(folder, "pixel"), "w", "ENVI", 1, 1, 1, dtype="uint8", **grid.for_rasterio()).close()
         header = Header.read(Path(folder, "pixel.hdr"))
     if upright and (items := header.items("map info")):
         header.update({"map info": braced([*items[:5], float(width), float(-height), *items[7:]])})

@@ -26,11 +26,8 @@ def header_of(data: Path) -> Path | None:
 
 def data_files_of(header: Path) -> list[Path]:
     """The files that `header` could describe: those with a usual suffix or none, or else any others."""
-    named = sorted(
-        path
-        for path in header.parent.glob(f"{glob.escape(header.stem)}*")
-        if header.stem in (path.name, path.stem) and path.is_file() and not is_header(path)
-    )
+    alike = sorted(header.parent.glob(f"{glob.escape(header.stem)}*"))
+    named = [p for p in alike if header.stem in (p.name, p.stem) and p.is_file() and not is_header(p)]
     # `scan.bil` belongs to `scan.bil.hdr` if there is one, and not to `scan.hdr`.
     named = [path for path in named if (header_of(path) or header).stem == header.stem]
     usual = [path for path in named if path.name == header.stem or path.suffix.lower() in DATA_SUFFIXES]

@@ -1,13 +1,12 @@
 """MATLAB files: v5 through SciPy, in memory, and v7.3 through h5py."""
 
 import math
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
-from clearcube.formats.containers.conventions import CUBE, HISTORY, describe
+from clearcube.formats.containers.conventions import HISTORY, describe
 from clearcube.formats.image import Image, ReadRequest
 from clearcube.formats.request import NUMBER_TYPES, WriteRequest
 from clearcube.formats.stores import Store
@@ -17,37 +16,32 @@ HEADER_BYTES = 128
 MAX_V5_BYTES = 400 * 10**6
 
 
-def read(source: ReadRequest, resources: ExitStack) -> Image:
+def read(source: ReadRequest) -> Image:
     with source.path.open("rb") as file:
         version = file.read(HEADER_BYTES)[-4:]
     if version in (b"\0\2IM", b"\2\0MI"):
         from clearcube.formats.matlab.v73 import Matlab73Image
 
-        return Matlab73Image(source, resources)
+        return Matlab73Image(source)
     if version in (b"\0\1IM", b"\1\0MI"):
         from clearcube.formats.matlab.v5 import Matlab5Image
 
-        return Matlab5Image(source, resources)
+        return Matlab5Image(source)
     raise ValueError("it is truncated, or not a MATLAB file of version 5 to 7.3")
 
 
-@contextmanager
-def write(request: WriteRequest) -> Iterator[Store]:
+def write(request: WriteRequest) -> AbstractContextManager[Store]:
     like: Any = request.like
-    path, history = request.claim(request.path), request.metadata.history
-    output: AbstractContextManager[Store]
+    path = request.claim(request.path)
     if like.source.adapter == "matlab" and like.rewritable and request.takes_copy():
-        output = like.copy(path, history)
+        return like.copy(path, request.metadata.history)
+    request.require_room()
+    dtype = request.widened(NUMBER_TYPES)
+    if math.prod(request.shape) * dtype.itemsize > MAX_V5_BYTES or like.format == "MATLAB v7.3":
+        from clearcube.formats.matlab.v73 import compose
     else:
-        request.require_room()
-        dtype = request.widened(NUMBER_TYPES)
-        if math.prod(request.shape) * dtype.itemsize > MAX_V5_BYTES or like.format == "MATLAB v7.3":
-            from clearcube.formats.matlab.v73 import compose
-        else:
-            from clearcube.formats.matlab.v5 import compose
-        output = compose(path, CUBE, request.shape, dtype, _beside(request, dtype))
-    with output as store:
-        yield store
+        from clearcube.formats.matlab.v5 import compose
+    return compose(path, request.shape, dtype, _beside(request, dtype))
 
 
 def _beside(request: WriteRequest, dtype: np.dtype) -> dict[str, Any]:
@@ -56,8 +50,7 @@ def _beside(request: WriteRequest, dtype: np.dtype) -> dict[str, Any]:
     values = {v.name: v.array for v in variables if v.dims == ("band",) and v.name != "band_names"}
     place = next((variable.attrs for variable in variables if variable.name == "spatial_ref"), {})
     metadata = request.metadata
-    if metadata.band_names:
-        request.dropped.append("band names")
+    request.dropped += ["band names"] if metadata.band_names else []
     values |= {
         "band_scale": metadata.scales,
         "band_offset": metadata.offsets,

@@ -24,10 +24,8 @@ class MatlabImage(ContainerImage):
     def view(self, arrays: Sequence[Any]) -> Store:
         if self._folding is None:
             return super().view(arrays)
-        folded = _Folded(arrays[0], *self._folding)
-        return Oriented(
-            arrays[0].reshape(folded.shape) if isinstance(arrays[0], np.ndarray) else folded, self.axes
-        )
+        matrix, folded = arrays[0], _Folded(arrays[0], *self._folding)
+        return Oriented(matrix.reshape(folded.shape) if isinstance(matrix, np.ndarray) else folded, self.axes)
 
     def _likely(self) -> Sequence[Variable]:
         found = super()._likely()
@@ -41,7 +39,7 @@ class MatlabImage(ContainerImage):
         tables = [table for table in tables if min(table.shape) not in materials]
         return [*tables, *(v for v in found if v.rank > 2)] or found
 
-    def _orient(self, cube: Variable, bands_last: bool = False) -> None:
+    def _orient(self, cube: Variable) -> None:
         size = self._image_size(cube)
         if size is None:
             if len(cube.shape) == 2 and max(cube.shape) > TABLE_RATIO * min(cube.shape):
@@ -90,12 +88,8 @@ class _Folded:
         self.matrix[self._flat(box)] = values.reshape(extent(self._flat(box)))
 
     def _split(self, sides: Sequence[int]) -> tuple[int, ...]:
-        return (
-            *sides[: self.axis],
-            math.ceil(sides[self.axis] / self.rows),
-            self.rows,
-            *sides[self.axis + 1 :],
-        )
+        before, pixels, after = sides[: self.axis], sides[self.axis], sides[self.axis + 1 :]
+        return (*before, math.ceil(pixels / self.rows), self.rows, *after)
 
     def _flat(self, box: Box) -> Box:
         pixels = slice(box[self.axis].start * self.rows, box[self.axis].stop * self.rows)

@@ -1,8 +1,8 @@
 """MATLAB v5 to v7, read by SciPy into memory."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +10,26 @@ import numpy as np
 from scipy.io import loadmat, savemat
 
 from clearcube.formats.checks import MAX_LOADED_BYTES
-from clearcube.formats.containers.conventions import HISTORY
+from clearcube.formats.containers.conventions import CUBE, HISTORY
 from clearcube.formats.containers.variables import Variable
 from clearcube.formats.image import ReadRequest
 from clearcube.formats.matlab import v5_elements as elements
 from clearcube.formats.matlab.image import MatlabImage
 from clearcube.formats.stores import INTERLEAVES, Oriented, Store
 
+Route = tuple[int, ...]
+
 
 class Matlab5Image(MatlabImage):
     format = "MATLAB v5"
     rewritable = True
 
-    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
-        super().__init__(source, resources)
+    def _open(self, source: ReadRequest) -> None:
         if source.path.stat().st_size > MAX_LOADED_BYTES:
-            raise ValueError(
-                f"MATLAB v5 is read whole, up to {MAX_LOADED_BYTES / 1e9:.1f} GB; save it with -v7.3"
-            )
+            raise ValueError(f"MATLAB v5 is read whole, up to {MAX_LOADED_BYTES / 1e9:.1f} GB; use -v7.3")
         self.variables: list[Variable] = []
         self.attrs = {}
-        self._routes: dict[str, tuple[str, tuple[int, ...]]] = {}
+        self._routes: dict[str, tuple[str, Route]] = {}
         for top, value in _load(source.path).items():
             for name, route, array in () if top.startswith("__") else _arrays(top, (), value):
                 self.variables.append(Variable(name, array.T, column_major=True))
@@ -43,18 +42,15 @@ class Matlab5Image(MatlabImage):
         cube = self.cubes[0]
         values = np.empty(cube.array.shape, self.dtype)
         yield self.view([values])
-        elements.rewrite(
-            self.files[0], path, *self._routes[cube.name], values, {HISTORY: history} if history else {}
-        )
+        texts = {HISTORY: history} if history else {}
+        elements.rewrite(self.data_path, path, *self._routes[cube.name], values, texts)
 
 
 @contextmanager
-def compose(
-    path: Path, name: str, shape: tuple[int, ...], dtype: np.dtype, beside: Mapping[str, Any]
-) -> Iterator[Store]:
+def compose(path: Path, shape: tuple[int, ...], dtype: np.dtype, beside: dict[str, Any]) -> Iterator[Store]:
     values = np.empty(shape, dtype, order="F")
     yield Oriented(values, INTERLEAVES["bip"])
-    savemat(path, {name: values, **beside}, appendmat=False)
+    savemat(path, {CUBE: values, **beside}, appendmat=False)
 
 
 def _load(path: Path) -> dict[str, Any]:
@@ -67,9 +63,7 @@ def _load(path: Path) -> dict[str, Any]:
     return variables
 
 
-def _arrays(
-    name: str, route: tuple[int, ...], value: Any
-) -> Iterator[tuple[str, tuple[int, ...], np.ndarray]]:
+def _arrays(name: str, route: Route, value: Any) -> Iterator[tuple[str, Route, np.ndarray]]:
     """Each array in a variable, its structs and cells, with its place among the nested elements."""
     if type(value) is not np.ndarray:
         yield name, route, np.empty((), object)

@@ -1,7 +1,8 @@
 """MATLAB v7.3: HDF5 after a 512-byte header, with the axes reversed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import h5py
 import numpy as np
 
 from clearcube.formats.containers import hdf5
-from clearcube.formats.containers.conventions import HISTORY
+from clearcube.formats.containers.conventions import CUBE, HISTORY
 from clearcube.formats.containers.variables import Variable
 from clearcube.formats.matlab.image import MatlabImage
 from clearcube.formats.stores import Oriented, Store
@@ -26,22 +27,14 @@ class Matlab73Image(MatlabImage, hdf5.Hdf5Image):
         _add(file, HISTORY, history)
 
     def _list(self, items: dict[str, Any]) -> list[Variable]:
-        return [
-            Variable(name, data, attrs=data.attrs, column_major=True)
-            for name, data in items.items()
-            if isinstance(data, h5py.Dataset)
-            and "#subsystem#" not in name
-            and "MATLAB_empty" not in data.attrs
-        ]
+        kept = (v for v in super()._list(items) if "#subsystem#" not in v.name)
+        return [replace(v, dims=(), column_major=True) for v in kept if "MATLAB_empty" not in v.attrs]
 
 
 @contextmanager
-def compose(
-    path: Path, name: str, shape: tuple[int, ...], dtype: np.dtype, beside: Mapping[str, Any]
-) -> Iterator[Store]:
+def compose(path: Path, shape: tuple[int, ...], dtype: np.dtype, beside: dict[str, Any]) -> Iterator[Store]:
     with h5py.File(path, "w", userblock_size=512) as file:
-        cube = file.create_dataset(name, shape[::-1], dtype)
-        _classify(cube, dtype.name)
+        _classify(cube := file.create_dataset(CUBE, shape[::-1], dtype))
         for key, value in beside.items():
             _add(file, key, value)
         yield Oriented(cube, (2, 1, 0))
@@ -51,15 +44,12 @@ def compose(
 
 def _add(file: h5py.File, name: str, value: Any) -> None:
     """Write numbers or text as a row."""
-    is_text = isinstance(value, str)
-    values = (
-        np.frombuffer(value.encode("utf-16-le", errors="replace"), "<u2") if is_text else np.asarray(value)
-    )
-    data = file.create_dataset(name, data=values.reshape(-1, 1))
-    _classify(data, "char" if is_text else values.dtype.name)
-    if is_text:
-        data.attrs["MATLAB_int_decode"] = np.int32(2)
+    if isinstance(value, str):
+        _add(file, name, np.frombuffer(value.encode("utf-16-le", errors="replace"), "<u2"))
+        file[name].attrs.update(MATLAB_class=np.bytes_("char"), MATLAB_int_decode=np.int32(2))
+    else:
+        _classify(file.create_dataset(name, data=np.reshape(value, (-1, 1))))
 
 
-def _classify(data: h5py.Dataset, name: str) -> None:
-    data.attrs["MATLAB_class"] = np.bytes_(CLASSES.get(name, name))
+def _classify(data: h5py.Dataset) -> None:
+    data.attrs["MATLAB_class"] = np.bytes_(CLASSES.get(data.dtype.name, data.dtype.name))

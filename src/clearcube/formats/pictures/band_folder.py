@@ -4,7 +4,7 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from clearcube.formats.checks import spelled
-from clearcube.formats.georeference import Georeference
 from clearcube.formats.image import Image, ReadRequest
 from clearcube.formats.metadata import Metadata, from_band_names, listed, per_band
 from clearcube.formats.output import create
@@ -28,10 +27,8 @@ NUMBER = r"(\d+(?:\.\d+)?)"
 class BandFolderImage(Image):
     format = "band folder"
 
-    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
-        super().__init__(source, resources)
-        if source.band_axis is not None:
-            raise ValueError("--band-axis does not apply: each image in a folder is one band")
+    def _open(self, source: ReadRequest) -> None:
+        source.refuse_choices("a folder of bands", "--variable")
         paths = [path for path in source.path.absolute().iterdir() if not path.name.startswith(".")]
         self.files = tuple(sorted((path for path in paths if path.is_file()), key=_natural))
         self.bands = _series(self.files, source.variable)
@@ -46,27 +43,24 @@ class BandFolderImage(Image):
                 described.append(band.metadata)
                 self._places.add(band.georeference())
                 _check_alike(parts[-1], parts[0], band)
-        self._first = resources.enter_context(open_image(self.bands[0]))
+        self._first = self._keep(open_image(self.bands[0]))
         alpha = self._first.alpha.store if self._first.alpha else None
+        self._place = self._first.georeference() if len(self._places) == 1 else None
         self._hold(Stacked(parts), _joined(described, self.bands), alpha=alpha)
 
-    def georeference(self) -> Georeference | None:
-        return self._first.georeference() if len(self._places) == 1 else None
-
     def extras(self) -> list[str]:
-        return [
-            *self._first.extras(),
-            *["georeferencing, which differs between the bands"] * (len(self._places) > 1),
-            *listed("other files", [path.name for path in self.others] + self.folders),
-        ]
+        places = ["georeferencing, which differs between the bands"] * (len(self._places) > 1)
+        others = listed("other files", [path.name for path in self.others] + self.folders)
+        return [*self._first.extras(), *places, *others]
 
 
 class _Band:
     """One image, opened only while it is read or written, and always whole: a folder can hold thousands."""
 
-    def __init__(self, path: Path, band: Image) -> None:
-        self.path, self.dtype = path, band.dtype
-        self.shape: tuple[int, ...] = (*band.shape[:2], 1)
+    def __init__(self, path: Path, like: Image | WriteRequest, target: Path | None = None) -> None:
+        """With a `target`, it writes that file in the likeness of `path`."""
+        self.path, self.dtype, self.like, self.target = path, like.dtype, like, target
+        self.shape: tuple[int, ...] = (*like.shape[:2], 1)
         self.chunks: tuple[int, ...] = self.shape
 
     def __getitem__(self, box: Box) -> np.ndarray:
@@ -77,32 +71,13 @@ class _Band:
         return values[..., :1]
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
-        raise ValueError("an input is never written")
-
-
-class _NewBand(_Band):
-    def __init__(self, path: Path, target: Path, request: WriteRequest) -> None:
-        super().__init__(path, request.like)
-        self.target, self.request, self.dtype = target, request, request.dtype
-
-    def __setitem__(self, box: Box, values: np.ndarray) -> None:
-        request = self.request
-        with (
-            open_image(self.path) as band,
-            create(
-                self.target,
-                band,
-                dtype=request.dtype,
-                nodata=request.metadata.nodata,
-                provenance=request.provenance,
-                holds=request.holds,
-            ) as writer,
-        ):
+        request = self.like
+        assert isinstance(request, WriteRequest) and self.target
+        added = (request.metadata.history or "").removeprefix(request.like.metadata.history or "").strip()
+        options: Any = {"dtype": self.dtype, "nodata": request.metadata.nodata, "holds": request.holds}
+        with open_image(self.path) as band, create(self.target, band, provenance=added, **options) as writer:
             writer.write(0, np.broadcast_to(values, band.shape))
         request.dropped += writer.dropped
-
-
-read = BandFolderImage
 
 
 @contextmanager
@@ -113,9 +88,7 @@ def write(request: WriteRequest) -> Iterator[Store]:
         raise ValueError("factors have no folder of bands to go in; end the name with .tif or .hdr")
     names = [_output_name(path, request.dtype) for path in like.bands]
     others = like.others if request.faithful else []
-    known = _with_sidecars([request.path / name for name in names]) | {
-        request.path / path.name for path in others
-    }
+    known = _with_sidecars([request.path / name for name in (*names, *(path.name for path in others))])
     if request.path.is_dir() and not set(request.path.iterdir()) <= known:
         raise FileExistsError("it is a folder of other files, which --force never replaces")
     folder = request.stage.claim(request.path, folder=True)
@@ -123,9 +96,7 @@ def write(request: WriteRequest) -> Iterator[Store]:
     for path in others:
         shutil.copyfile(path, folder / path.name)
     request.dropped += listed("folders", like.folders)
-    yield Stacked(
-        [_NewBand(path, folder / name, request) for path, name in zip(like.bands, names, strict=True)]
-    )
+    yield Stacked([_Band(path, request, folder / name) for path, name in zip(like.bands, names, strict=True)])
 
 
 def _output_name(band: Path, dtype: np.dtype) -> str:

@@ -1,7 +1,7 @@
 """JPEG, through Pillow. It is lossy, so it is written only for a name that asks for it."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from io import BytesIO
 
 import numpy as np
@@ -25,10 +25,9 @@ MAX_PIXELS_PER_BYTE = 512
 class JpegImage(PictureImage):
     format = "JPEG"
 
-    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
-        super().__init__(source, resources)
+    def _open(self, source: ReadRequest) -> None:
         # Not `Image.open`, whose limit on size is below real mosaics.
-        picture = resources.enter_context(JpegImageFile(source.path))
+        picture = self._keep(JpegImageFile(source.path))
         if picture.mode not in ("L", "RGB"):
             raise ValueError(f"{picture.mode} pictures are not supported; convert it to RGB")
         info = picture.info
@@ -36,25 +35,15 @@ class JpegImage(PictureImage):
         self.exif = info.get("exif", b"").removeprefix(EXIF_PREFIX) or None
         comment, _, history = info.get("comment", b"").partition(HISTORY)
         iptc = [data for marker, data in picture.applist if marker == "APP13"]
-        segments = b"".join(IPTC_MARKER + (len(data) + 2).to_bytes(2) + data for data in iptc)
-        kept = {
-            "dpi": info.get("dpi"),
-            "xmp": info.get("xmp"),
-            "comment": comment.rstrip(),
-            "extra": segments,
-        }
+        extra = b"".join(IPTC_MARKER + (len(data) + 2).to_bytes(2) + data for data in iptc)
+        kept = {"dpi": info.get("dpi"), "xmp": info.get("xmp"), "comment": comment.rstrip(), "extra": extra}
         self.options = {key: value for key, value in kept.items() if value}
         shape = (picture.height, picture.width, len(picture.mode))
-        self._hold_pixels(
-            shape, np.dtype(np.uint8), lambda: np.asarray(picture), history.decode(errors="replace") or None
-        )
+        self._hold_pixels(shape, np.dtype(np.uint8), lambda: np.asarray(picture), history)
         check_length(source.path.stat().st_size, picture.height * picture.width // MAX_PIXELS_PER_BYTE)
 
     def extras(self) -> list[str]:
         return listed("JPEG metadata", ["IPTC" if key == "extra" else key for key in self.options])
-
-
-read = JpegImage
 
 
 @contextmanager
@@ -62,7 +51,8 @@ def write(request: WriteRequest) -> Iterator[Store]:
     like, path = request.like, request.claim(request.path)
     dtype = request.widened([np.dtype(np.uint8)])
     request.dropped.append(f"exact values (JPEG is lossy; quality {QUALITY})")
-    request.carry_only("history", "icc_profile", "exif", extras=isinstance(like, JpegImage))
+    if not isinstance(like, JpegImage):
+        request.carry("history", "icc_profile", "exif")
     options = dict(like.options) if isinstance(like, JpegImage) else {}
     options |= {"icc_profile": like.icc_profile, "exif": EXIF_PREFIX + like.exif if like.exif else b""}
     if request.metadata.history:

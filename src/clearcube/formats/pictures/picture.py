@@ -12,31 +12,25 @@ from clearcube.formats.metadata import Metadata
 from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import INTERLEAVES, Box, Oriented, Store
 
+Decoder = Callable[[], np.ndarray]
+
 
 class PictureImage(Image):
-    def _hold_pixels(
-        self,
-        shape: tuple[int, int, int],
-        dtype: np.dtype,
-        decode: Callable[[], np.ndarray],
-        history: str | None,
-    ) -> None:
+    def _hold_pixels(self, shape: tuple[int, ...], dtype: np.dtype, decode: Decoder, history: bytes) -> None:
         """`shape` counts all channels: grey or RGB, then alpha if their number is even."""
         self.source.refuse_choices(self.format)
         check_size(shape, dtype, MAX_LOADED_BYTES)
         pixels, colours = cache(lambda: decode().reshape(shape)), 3 if shape[2] > 2 else 1
         self._resources.callback(pixels.cache_clear)
         alpha = _Channels(pixels, shape, dtype, slice(colours, shape[2])) if shape[2] > colours else None
-        metadata = self._with_gdal_sidecars(Metadata(history=history), colours)
-        self._hold(_Channels(pixels, shape, dtype, slice(0, colours)), metadata, alpha)
+        store, text = _Channels(pixels, shape, dtype, slice(0, colours)), history.decode(errors="replace")
+        self._hold(store, self._with_gdal_sidecars(Metadata(history=text or None), colours), alpha)
 
 
 class _Channels:
     chunks: tuple[int, ...] = (1, 1, 1)
 
-    def __init__(
-        self, pixels: Callable[[], np.ndarray], shape: tuple[int, ...], dtype: np.dtype, span: slice
-    ) -> None:
+    def __init__(self, pixels: Decoder, shape: tuple[int, ...], dtype: np.dtype, span: slice) -> None:
         self._pixels, self._span, self.dtype = pixels, span, dtype
         self.shape: tuple[int, ...] = (*shape[:2], span.stop - span.start)
 

@@ -3,7 +3,8 @@
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
@@ -32,8 +33,7 @@ HISTORY = b"clearcube provenance\0\0\0\0\0"
 class PngImage(PictureImage):
     format = "PNG"
 
-    def __init__(self, source: ReadRequest, resources: ExitStack) -> None:
-        super().__init__(source, resources)
+    def _open(self, source: ReadRequest) -> None:
         chunks = _split(self.files[0].read_bytes())
         kinds = dict(chunks)
         if b"acTL" in kinds:
@@ -46,12 +46,9 @@ class PngImage(PictureImage):
         if b"iCCP" in kinds:
             self.icc_profile = zlib.decompressobj().decompress(kinds[b"iCCP"].partition(b"\0")[2][1:], 2**24)
         path, key = self.files[0], kinds.get(b"tRNS")
-        self._hold_pixels(
-            (rows, cols, channels),
-            np.dtype(np.uint16 if bits == 16 else np.uint8),
-            lambda: _decode_deep(path, key) if bits == 16 else _decode(path, channels),
-            history.removeprefix(HISTORY).decode(errors="replace") or None,
-        )
+        decode = partial(_decode_deep, path, key) if bits == 16 else partial(_decode, path, channels)
+        dtype = np.dtype(np.uint16 if bits == 16 else np.uint8)
+        self._hold_pixels((rows, cols, channels), dtype, decode, history.removeprefix(HISTORY))
         check_length(path.stat().st_size, rows * cols * CHANNELS[colour] * bits // 8 // MAX_DEFLATE_RATIO)
 
     def extras(self) -> list[str]:
@@ -59,17 +56,14 @@ class PngImage(PictureImage):
         return listed("PNG chunks", sorted(kinds - {"iCCP", "eXIf"}))
 
 
-read = PngImage
-
-
 @contextmanager
 def write(request: WriteRequest) -> Iterator[Store]:
     like, path = request.like, request.claim(request.path)
     dtype = request.widened([np.dtype(np.uint8), np.dtype(np.uint16)])
-    request.carry_only("alpha", "history", "icc_profile", "exif", extras=isinstance(like, PngImage))
     if isinstance(like, PngImage):
         others = list(like.chunks)
     else:
+        request.carry("alpha", "history", "icc_profile", "exif")
         others = [(b"iCCP", b"ICC\0\0" + zlib.compress(like.icc_profile))] if like.icc_profile else []
         others += [(b"eXIf", like.exif)] if like.exif else []
     if request.metadata.history:

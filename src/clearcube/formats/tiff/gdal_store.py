@@ -70,10 +70,6 @@ class MaskBand(Bands):
         with gdal():
             return self.dataset.read_masks(1, window=_window(box))[..., None]
 
-    def __setitem__(self, box: Box, values: np.ndarray) -> None:
-        with gdal():
-            self.dataset.write_mask(values[..., 0], window=_window(box))
-
 
 def _window(box: Box) -> tuple[tuple[int, int], ...]:
     return tuple((part.start, part.stop) for part in box[:2])

@@ -1,10 +1,9 @@
 """GeoTIFF and plain TIFF. rasterio carries nothing over to an output by itself, so each item is set here."""
 
 import math
-import re
 import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from clearcube.formats.gdal_tags import BAND_TAGS, HISTORY, UNITS, tags_by_domai
 from clearcube.formats.georeference import open_raster
 from clearcube.formats.image import Image, ReadRequest
 from clearcube.formats.metadata import listed
-from clearcube.formats.request import NUMBER_TYPES, WriteRequest
+from clearcube.formats.request import NUMBER_TYPES, SCIENTIFIC, WriteRequest
 from clearcube.formats.sidecars import GDAL_KINDS, PIXEL_KINDS
 from clearcube.formats.stores import Store
 from clearcube.formats.tiff import tags as tiff_tags
@@ -28,13 +27,13 @@ MASK_ROWS = 256
 OVERVIEW_CACHE_BYTES, OVERVIEW_BANDS = 256 * 2**20, 16
 
 
-def read(source: ReadRequest, resources: ExitStack) -> Image:
+def read(source: ReadRequest) -> Image:
     with tiff_tags.whole_file(source.path) as file:
         # Overviews, thumbnails and masks are pages too.
         pages = [index for index, page in enumerate(file.pages) if not page.aspage().subfiletype & 0b101]
         if len(pages) > 1 or ((file.is_imagej or file.is_shaped) and file.series[0].is_truncated):
-            return PagesImage(source, resources, file, pages)
-        return TiffImage(source, resources, file)
+            return PagesImage(source, file, pages)
+        return TiffImage(source, file)
 
 
 @contextmanager
@@ -56,6 +55,7 @@ def write(request: WriteRequest) -> Iterator[Store]:
         overviews = _overviews(original.dataset, request) if original else []
         options = _kept_options(original, request) if original else _new_options(request, dtype)
         options |= {"dtype": dtype, "nodata": nodata and nodata.item(), "bigtiff": "if_safer"}
+        options |= place.for_rasterio() if (place := like.georeference()) else {}
         if "compress" not in options:
             request.require_room()
         dataset = open_raster(path, "w", "GTiff", cols, rows, bands + with_alpha, **options)
@@ -68,10 +68,9 @@ def write(request: WriteRequest) -> Iterator[Store]:
             _describe(dataset, request)
         yield BandsWithAlpha(dataset, like.opacity) if with_alpha else Bands(dataset, range(bands))
         for start in range(0, rows if masked else 0, MASK_ROWS):
-            strip = slice(start, min(start + MASK_ROWS, rows))
-            MaskBand(dataset)[strip, slice(0, cols), slice(0, 1)] = like.opacity(
-                strip.start, strip.stop, np.uint8
-            )
+            stop = min(start + MASK_ROWS, rows)
+            with gdal():
+                dataset.write_mask(like.opacity(start, stop, "u1")[..., 0], ((start, stop), (0, cols)))
         if overviews:
             with gdal(OVERVIEW_CACHE_BYTES):
                 dataset.build_overviews(overviews, Resampling.average)
@@ -83,22 +82,19 @@ def write(request: WriteRequest) -> Iterator[Store]:
 
 
 def _new_options(request: WriteRequest, dtype: np.dtype) -> dict[str, Any]:
-    request.carry_all_but("exif")
-    place, is_colour = request.like.georeference(), request.shape[2] == 3 and dtype in (np.uint8, np.uint16)
+    request.carry(*SCIENTIFIC, "alpha", "icc_profile")
+    is_colour = request.shape[2] == 3 and dtype in (np.uint8, np.uint16)
     photometric, interleave = ("rgb", "pixel") if is_colour else ("minisblack", "band")
-    options = {"photometric": photometric, "interleave": interleave, "endianness": "little"}
-    return options | (place.for_rasterio() if place else {})
+    return {"photometric": photometric, "interleave": interleave, "endianness": "little"}
 
 
 def _kept_options(original: TiffImage, request: WriteRequest) -> dict[str, Any]:
-    source, place = original.dataset, original.georeference()
+    source = original.dataset
     structure, profile = source.tags(ns="IMAGE_STRUCTURE"), source.profile
     layout = ("tiled", "blockysize", "interleave", "compress", *["blockxsize"] * profile["tiled"])
     options = {key: profile[key] for key in layout if key in profile}
     if options.get("compress", "lzw") not in LOSSLESS:
-        request.dropped.append(
-            f"{options['compress'].upper()} compression (lossless deflate takes its place)"
-        )
+        request.dropped.append(f"{options['compress'].upper()} compression (deflate takes its place)")
         options["compress"] = "deflate"
     if "PREDICTOR" in structure and request.dtype == original.dtype:
         options["predictor"] = structure["PREDICTOR"]
@@ -106,12 +102,11 @@ def _kept_options(original: TiffImage, request: WriteRequest) -> dict[str, Any]:
         options["alpha"] = "premultiplied"
     request.dropped += ["the cloud-optimised layout"] * (structure.get("LAYOUT") == "COG")
     request.dropped += ["EXIF"] * original.has_exif
-    request.dropped += listed(
-        "metadata domains", [name for name in source.tag_namespaces() if re.match("xml:(?!XMP)", name)]
-    )
+    documents = [name for name in source.tag_namespaces() if name.startswith("xml:") and name != "xml:XMP"]
+    request.dropped += listed("metadata domains", documents)
     options["photometric"] = {0: "miniswhite", 1: "minisblack"}.get(original.photometric, "rgb")
     options["endianness"] = "big" if original.byte_order == ">" else "little"
-    return options | (place.for_rasterio() if place else {})
+    return options
 
 
 def _overviews(source: Any, request: WriteRequest) -> list[int]:
@@ -128,9 +123,7 @@ def _copy_tags(source: Any, target: Any) -> None:
     for band in range(target.count + 1):
         for domain, tags in tags_by_domain(source, band).items():
             # Two names are rasterio's own arguments.
-            target.update_tags(
-                band, ns=domain, **{key: tags[key] for key in tags if key not in ("bidx", "ns")}
-            )
+            target.update_tags(band, domain, **{key: tags[key] for key in tags if key not in ("bidx", "ns")})
     target.colorinterp = source.colorinterp[: target.count]
     target.units = source.units[: target.count]
     target.descriptions = source.descriptions[: target.count]

@@ -1,16 +1,14 @@
 """A GeoTIFF or plain TIFF of one page, read through rasterio."""
 
-from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 import tifffile
 from rasterio.enums import ColorInterp, MaskFlags
 
 from clearcube.formats import gdal_tags
-from clearcube.formats.georeference import Georeference, of_dataset, open_raster
+from clearcube.formats.georeference import of_dataset, open_raster
 from clearcube.formats.image import Image, ReadRequest
-from clearcube.formats.metadata import Metadata, listed
+from clearcube.formats.metadata import listed
 from clearcube.formats.stores import Store
 from clearcube.formats.tiff import products
 from clearcube.formats.tiff import tags as tiff_tags
@@ -23,12 +21,11 @@ PHOTOMETRICS = (0, 1, 2, 6)
 class TiffImage(Image):
     format = "TIFF"
 
-    def __init__(self, source: ReadRequest, resources: ExitStack, file: tifffile.TiffFile) -> None:
-        super().__init__(source, resources)
+    def _open(self, source: ReadRequest, file: tifffile.TiffFile) -> None:
         source.refuse_choices(self.format)
         page = file.pages.first
         if page.photometric not in PHOTOMETRICS:
-            name = getattr(page.photometric, "name", page.photometric)
+            name = tifffile.PHOTOMETRIC(page.photometric).name
             raise ValueError(f"its colours are of the kind {name}; convert it to grey or RGB")
         self.tags, self.byte_order = tiff_tags.portable(page), file.byteorder
         self.photometric, self.premultiplied = page.photometric, 1 in page.extrasamples
@@ -37,9 +34,10 @@ class TiffImage(Image):
         # Uncompressed strips are read fastest past the block cache; tiles are not.
         with gdal(GTIFF_DIRECT_IO=not page.is_tiled):
             self.dataset = dataset = open_raster(self.data_path, driver="GTiff")
-            resources.callback(dataset.close)
+            self._resources.callback(dataset.close)
             self.files = tuple(dict.fromkeys([*self.files, *map(Path, dataset.files)]))
-            self.format = "GeoTIFF" if self.georeference() else self.format
+            self._place = of_dataset(dataset)
+            self.format = "GeoTIFF" if self._place else self.format
             if dataset.dtypes[0].startswith("complex"):
                 raise ValueError("its values are complex; only integers and floats can be read")
             bands = dataset.count - (dataset.count > 1 and dataset.colorinterp[-1] == ColorInterp.alpha)
@@ -51,14 +49,12 @@ class TiffImage(Image):
                 alpha = MaskBand(dataset)
             metadata = gdal_tags.metadata_of(dataset, bands)
         store = Bands(dataset, range(bands))
-        for kind in ("header", "product"):
-            metadata = (
-                metadata.completed(self._sidecar_metadata(kind, store)) if kind in self.sidecars else metadata
-            )
+        for path in filter(None, map(self.sidecars.get, ("header", "product"))):
+            sensor, found = products.described_by(path, self.path, store)
+            self.format, metadata = f"{sensor} GeoTIFF" if sensor else self.format, metadata.completed(found)
+            if not found.present():
+                self.notes += (f"{path.name} does not list these {bands} bands, and is not used",)
         self._hold(store, metadata, alpha)
-
-    def georeference(self) -> Georeference | None:
-        return of_dataset(self.dataset)
 
     def extras(self) -> list[str]:
         dataset, carried = self.dataset, (*gdal_tags.CARRIED, "area_or_point", "tifftag_")
@@ -73,19 +69,3 @@ class TiffImage(Image):
         }
         others = [name for name, part in present.items() if part]
         return [*listed("GDAL tags", sorted(names)), *tiff_tags.phrases(self.tags), *others]
-
-    def _sidecar_metadata(self, kind: str, store: Store) -> Metadata:
-        path, sensor = self.sidecars[kind], None
-        if kind == "header":
-            found = products.from_header(path, store.shape)
-        else:
-            sensor, found = products.from_xml(path, self.path, store.shape[2])
-        if not found.present():
-            self.notes += (f"{path.name} does not list these {store.shape[2]} bands, and is not used",)
-        self.format = f"{sensor} GeoTIFF" if sensor else self.format
-        # A product's gains are for its counts. An image of floats has had them applied.
-        return (
-            replace(found, scales=None, offsets=None)
-            if kind == "product" and store.dtype.kind == "f"
-            else found
-        )

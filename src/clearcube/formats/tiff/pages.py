@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -24,20 +24,14 @@ PYRAMID = "the pyramid or thumbnails"
 class PagesImage(Image):
     format = "multi-page TIFF"
 
-    def __init__(
-        self, source: ReadRequest, resources: ExitStack, file: tifffile.TiffFile, pages: list[int]
-    ) -> None:
-        super().__init__(source, resources)
-        if source.variable is not None:
-            raise ValueError("--variable does not apply: a TIFF holds one cube")
+    def _open(self, source: ReadRequest, file: tifffile.TiffFile, pages: list[int]) -> None:
+        source.refuse_choices("a TIFF", "--band-axis")
         first, series = file.pages.first, file.series[0]
         # A stack may list only its first page, as ImageJ's do beyond 4 GB.
         count = series.size // first.size if series.is_truncated else len(pages)
         alike = all((file.pages[n].shape, file.pages[n].dtype) == (first.shape, first.dtype) for n in pages)
         if not alike or len(first.shape) != 2:
-            raise ValueError(
-                f"its {count} pages are not grey images of one size and type, so they are no cube"
-            )
+            raise ValueError(f"its {count} pages are not grey images of one size and type, so no cube")
         self.file_shape, dtype = (count, *first.shape), np.dtype(file.byteorder + series.dtype.char)
         if file.is_ome and len(file.series) > 1:
             raise ValueError(f"it holds {len(file.series)} separate images; export the one to denoise")
@@ -55,9 +49,7 @@ class PagesImage(Image):
         self.compressed, self.resolution = first.compression != 1, (first.resolution, first.resolutionunit)
         array: Raw | _Pages = _Pages(self.files[0], pages, self.file_shape, dtype)
         if series.dataoffset is not None and series.size == math.prod(self.file_shape):
-            array = Raw(
-                resources.enter_context(source.path.open("rb")), series.dataoffset, self.file_shape, dtype
-            )
+            array = Raw(self._keep(source.path.open("rb")), series.dataoffset, self.file_shape, dtype)
         store = Oriented(array, self.axes)
         with open_raster(source.path) as dataset:
             self._place = of_dataset(dataset)

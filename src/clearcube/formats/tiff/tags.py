@@ -3,7 +3,7 @@
 import logging
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,11 +50,8 @@ def whole_file(path: Path) -> Iterator[tifffile.TiffFile]:
 def portable(page: Any, geo: bool = False) -> list[Tag]:
     """The tags that stay true of new pixels, and point nowhere else in the file."""
     skipped = EXIF if geo else (*EXIF, *GDAL_TAGS)
-    return [
-        tag.astuple()[:4]
-        for tag in page.tags
-        if tag.code in DESCRIPTIVE or (tag.code >= FIRST_PRIVATE and tag.code not in skipped)
-    ]
+    kept = (tag for tag in page.tags if tag.code in DESCRIPTIVE or tag.code >= FIRST_PRIVATE)
+    return [tag.astuple()[:4] for tag in kept if tag.code not in skipped]
 
 
 def phrases(tags: Sequence[Tag]) -> list[str]:
@@ -64,12 +61,9 @@ def phrases(tags: Sequence[Tag]) -> list[str]:
 
 def check_written(path: Path) -> None:
     """GDAL closes a file without an error when the disk filled up on the way."""
-    try:
-        with whole_file(path) as file:
-            if all(min(page.databytecounts) > 0 for page in file.pages):
-                return
-    except (ValueError, struct.error):
-        pass
+    with suppress(ValueError, struct.error), whole_file(path) as file:
+        if all(min(page.databytecounts) > 0 for page in file.pages):
+            return
     raise OSError("the file came out incomplete; the disk may be full")
 
 
@@ -96,15 +90,9 @@ def add(path: Path, tags: Sequence[Tag]) -> None:
         following = read(max(present.values()) + form.tagsize, form.offsetsize)
         for code, kind, count, data in new:
             value = data if len(data) <= form.offsetsize else append(data)
-            entries[code] = struct.pack(form.tagformat1, code, kind) + struct.pack(
-                form.tagformat2, count, value
-            )
-        listing = [
-            struct.pack(form.tagnoformat, len(entries)),
-            *(entries[code] for code in sorted(entries)),
-            following,
-        ]
-        directory = append(b"".join(listing))
+            entries[code] = struct.pack(form.tagformat1 + form.tagformat2[1:], code, kind, count, value)
+        listing = b"".join(entries[code] for code in sorted(entries))
+        directory = append(struct.pack(form.tagnoformat, len(entries)) + listing + following)
         # The header points to the first directory from byte 4, or from byte 8 in a BigTIFF.
         stream.seek(form.offsetsize)
         stream.write(directory)
