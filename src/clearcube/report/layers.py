@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clearcube.report.evidence import MISSING, Cutout, Evidence, Observer
-from clearcube.report.packing import pack
+from clearcube.report.packing import LINEAR_STEPS, pack
 
 # A band's noise spans this many steps, which takes about this many bits a value. Spare room buys more.
 NOISE_STEPS, USUAL_BITS, MOST_HALVINGS = 8, 20, 6
@@ -54,7 +54,7 @@ def packed_layers(
     values = sum(layer.cutout.after.size for layer in layers)
     halvings = np.clip((6 * room // values - USUAL_BITS) // 2, 0, 0 if integers else MOST_HALVINGS)
     fine = 2 ** np.floor(np.log2(unit / NOISE_STEPS) - halvings)
-    step = np.ones(noise.size) if integers else fine
+    step = np.where(spread * RANGE_STEPS < LINEAR_STEPS, 1, fine.clip(1)) if integers else fine
     while True:
         records = []
         for role, cutout, bands, extras in layers:

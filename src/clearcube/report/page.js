@@ -51,7 +51,7 @@ const zoom = (factor) => update({ span: state.span * factor, y: state.row, x: st
 
 function chooseWavelength(typed) {
   // 850 means nanometres also where the file gives micrometres.
-  const wanted = scene.wavelengthUnits === "µm" && typed > 10 * Math.max(...positions) ? typed / 1000 : typed;
+  const wanted = typed > 100 * Math.max(...positions) ? typed / 1000 : typed;
   const distance = (band) => Math.abs(positions[band] - wanted);
   chooseBand(bands.reduce((best, band) => (distance(band) < distance(best) ? band : best), state.band));
 }
