@@ -44,8 +44,9 @@ def test_an_aux_xml_of_statistics_alone_is_no_loss(tmp_path):
 def test_a_world_file_places_the_output_too(name, tmp_path):
     source = SAMPLES[name](tmp_path).path
     source.with_suffix(".wld").write_text(WORLD)
+    source.with_suffix(".prj").write_text("a projection")
     for target in (source.with_stem("out"), tmp_path / "other.tif"):
-        rewrite(source, target)
+        assert ("in.prj" in str(rewrite(source, target))) != target.with_suffix(".prj").exists()
         with raster(target) as dataset:
             assert dataset.transform == TRANSFORM
 
@@ -174,6 +175,7 @@ def test_hyperspy_says_where_its_spectra_are(navigates, tmp_path):
                 "units": "eV",
             }
             file.create_group(f"Experiments/scan/axis-{axis}").attrs.update(about)
+    rewrite(tmp_path / "in.hspy", tmp_path / "in.hdr")
     image = formats.open(tmp_path / "in.hspy")
     np.testing.assert_equal([image[:], image.wavelengths], [cube, 100 + spectral + np.arange(50) / 2])
     assert (image.wavelength_units, image.notes) == ("eV", ())

@@ -72,10 +72,11 @@ def adapter_for_input(path: Path) -> str:
         start = file.read(8)
     if not start:
         raise ValueError("the file is empty")
-    # Raw values can start with anything, so a header counts for more than a signature.
-    if envi_names.is_header(path) or (by_suffix in (None, "envi") and envi_names.header_of(path)):
-        return "envi"
     name = next((name for name, (*_, marks) in FORMATS.items() if start.startswith(marks)), by_suffix)
+    header = envi_names.header_of(path) if by_suffix in (None, "envi") else None
+    # Raw values can start with anything, so a header counts for more than a signature, if it is this file's.
+    if envi_names.is_header(path) or (header and (not name or path in envi_names.data_files_of(header))):
+        return "envi"
     if name is None:
         raise ValueError(f"it has no ENVI header ({path.name}.hdr) and is in no known format; use {KNOWN}")
     return name

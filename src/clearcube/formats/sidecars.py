@@ -19,6 +19,7 @@ def names_beside(data: Path) -> dict[str, list[Path]]:
     if suffix in (".tif", ".tiff", ".png", ".jpg", ".jpeg"):
         ends = (f".{suffix[1]}{suffix[-1]}w", f"{suffix}w", ".wld")
         names["world"] = [data.stem + end for end in (*ends, *map(str.upper, ends))]
+        names["projection"] = [f"{data.stem}.prj"]
     if suffix in (".tif", ".tiff"):
         # The header of a raw file with the same stem is that file's.
         taken = (header := envi_names.header_of(data)) and envi_names.data_files_of(header)
@@ -37,8 +38,8 @@ def sidecars_for(data: Path, originals: dict[str, Path]) -> dict[Path, Path | No
     """The sidecars that the output `data` takes from `originals`, and None for old ones to remove."""
     old, taken = sidecars_of(data), dict[Path, Path | None]()
     for kind, (name, *_) in names_beside(data).items():
-        # Other images may share a product's XML or a .wld file.
-        shared = kind in old and (kind == "product" or old[kind].suffix.lower() == ".wld")
+        # Other images may share a product's XML, a .prj or a .wld file.
+        shared = kind in old and (kind == "product" or old[kind].suffix.lower() in (".prj", ".wld"))
         if kind in originals and kind not in PIXEL_KINDS:
             if not (shared and filecmp.cmp(old[kind], originals[kind], shallow=False)):
                 name = name.with_suffix(originals[kind].suffix) if kind == "product" else name
@@ -50,7 +51,7 @@ def sidecars_for(data: Path, originals: dict[str, Path]) -> dict[Path, Path | No
 
 def lasting_content(sidecar: Path) -> bytes:
     """What stays true of new values. GDAL's .aux.xml also has statistics, and a copy of the layout."""
-    if not sidecar.name.endswith(".aux.xml"):
+    if not (sidecar.name.endswith(".aux.xml") and sidecar.stat().st_size):
         return sidecar.read_bytes()
     root = read_xml(sidecar)
     for parent in reversed(list(root.iter())):

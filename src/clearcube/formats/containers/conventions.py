@@ -57,7 +57,7 @@ class Surroundings:
         self.used.update(variable.name for variable in found.values() if variable)
         # NEON's is a divisor.
         for name, key in (*CF_SCALING.items(), ("scales", "Scale_Factor")):
-            value = per_band(self.cube.attrs.get(key), 1, unless=0)
+            value = per_band(self.cube.attrs.get(key), 1)
             if (value := per_band(self.cube.attrs.get(key), bands) if value is None else value) is not None:
                 lists[name] = np.resize(1 / value if key == "Scale_Factor" and value.all() else value, bands)
                 self.used.add(key)
@@ -137,7 +137,8 @@ def _regular_grid(x: Variable, y: Variable) -> tuple[float, ...] | None:
 
 def _is_measured(axis: Variable) -> bool:
     """Whether a band coordinate holds wavelengths, and not just the bands' numbers."""
-    return _units(axis) not in (None, "1") or "wave" in axis.leaf.lower() or bool((axis.numbers() % 1).any())
+    units, is_fractional = _units(axis) or "1", bool((axis.numbers() % 1).any())
+    return " since " not in units and (units != "1" or "wave" in axis.leaf.lower() or is_fractional)
 
 
 def _units(variable: Variable) -> str | None:

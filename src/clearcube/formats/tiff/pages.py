@@ -57,7 +57,8 @@ class PagesImage(Image):
         self._hold(store, metadata.completed(_channels(file, store.shape[2])))
 
     def extras(self) -> list[str]:
-        return [*tiff_tags.phrases(self.tags), *[PYRAMID] * self.has_pyramid]
+        sized = ["the pixels' size"] * (self.resolution[0] != (1, 1))
+        return [*tiff_tags.phrases(self.tags), *sized, *[PYRAMID] * self.has_pyramid]
 
     @contextmanager
     def copy(self, request: WriteRequest, path: Path) -> Iterator[Store]:

@@ -1,6 +1,7 @@
 """What lies beside a TIFF and lists its bands: an ENVI header, and EnMAP's or DESIS's XML file."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,12 @@ def described_by(path: Path, image: Path, store: Store) -> tuple[str | None, Met
     """The sensor, if the sidecar at `path` names one, and what it says of the bands if it fits them."""
     bands = store.shape[2]
     if is_header(path):
-        header = Header.read(path)
-        fits = store.shape == tuple(header.integer(key) for key in ("lines", "samples", "bands"))
-        return None, metadata_of(header, bands)[0] if fits else Metadata()
+        # Other programs' headers end in .hdr too.
+        with suppress(ValueError):
+            header = Header.read(path)
+            if store.shape == tuple(header.integer(key) for key in ("lines", "samples", "bands")):
+                return None, metadata_of(header, bands)[0]
+        return None, Metadata()
     root, found = read_xml(path), dict[str, Any]()
     listed = root.findall(".//{*}bandCharacterisation/*")
     # EnMAP's level 1B has an image per detector, and one list for both.
