@@ -2,12 +2,13 @@
 
     python benchmarks/scale.py [--formats bil,bsq,tif] [--gigabytes 1.8] [--folder DIR]
 
-The reference is two thin SVDs in float32 plus a plain copy of the file. An SVD of the large cube would
-need many times its size in memory, so the small cube's is timed and multiplied by ten. Linux only; the
-folder needs three times the cube's size.
+The reference is Spectral Python's MNF filter in memory, plus a plain copy of the file. MNF of the large cube
+would need several times its size in memory, so the small cube's is timed and multiplied by ten. Linux only;
+the folder needs three times the cube's size.
 """
 
 import argparse
+import logging
 import multiprocessing
 import os
 import shutil
@@ -21,36 +22,51 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measuring import print_table, svd_seconds, timed
+from measuring import best_seconds, print_table, timed
+from scipy import ndimage
 
 from clearcube import formats
 
-COLS, BANDS, RANK = 1000, 200, 8
-ROWS_AT_ONCE = 45
+COLS, BANDS = 1000, 200
+# Real scenes have 40 or more components above their noise, each weaker than the last.
+RANK, STRONGEST, WEAKEST = 50, 400, 1.5
+MNF_COMPONENTS = 30
+ROWS_AT_ONCE, FIELD = 45, 15
 INTERLEAVES = {"bil": (0, 2, 1), "bip": (0, 1, 2), "bsq": (2, 0, 1)}
 FORMATS = (*INTERLEAVES, "npy", "tif", "h5", "nc", "zarr")
 
 
-def write_scene(folder: Path, rows: int, name: str) -> Path:
-    """Fields of mixed materials, Gaussian noise that differs by band, and stripes in a few bands."""
+def scene_rows(rows: int) -> Iterator[np.ndarray]:
+    """Textured fields, noise that differs by band and grows with the signal, stripes and hot values."""
     rng = np.random.default_rng(0)
-    spectra = np.cumsum(rng.normal(0, 0.03, (RANK, BANDS)), axis=1).astype(np.float32) + 1
-    fields = rng.dirichlet(np.ones(RANK), (rows // 16 + 1, COLS // 16 + 1)).astype(np.float32)
-    noise = rng.uniform(0.005, 0.02, BANDS).astype(np.float32)
-    stripes = (
-        rng.normal(0, 0.03, (COLS, BANDS)) * (rng.random((COLS, BANDS)) < 0.1) * (rng.random(BANDS) < 0.1)
-    )
+    smooth = ndimage.gaussian_filter1d(rng.normal(size=(BANDS, RANK)), 1.5, axis=0)
+    noise = 0.01 * np.exp(0.4 * np.sin(np.linspace(0, 9, BANDS)))
+    strengths = STRONGEST * np.arange(1, RANK + 1) ** (np.log(WEAKEST / STRONGEST) / np.log(RANK))
+    spectra = (strengths[:, None] * np.linalg.qr(smooth)[0].T * noise).astype(np.float32)
+    striped = (rng.random((COLS, BANDS)) < 0.1) & (rng.random(BANDS) < 0.1)
+    stripes = (striped * rng.normal(0, 2 * noise, striped.shape)).astype(np.float32)
+    for start in range(0, rows, ROWS_AT_ONCE):
+        height = min(ROWS_AT_ONCE, rows - start)
+        fields = rng.standard_normal((height // FIELD + 1, COLS // FIELD + 1, RANK), np.float32)
+        texture = ndimage.uniform_filter(rng.standard_normal((height, COLS, RANK), np.float32), (2, 2, 1))
+        clean = (
+            2
+            + (0.8 * fields[np.arange(height)[:, None] // FIELD, np.arange(COLS) // FIELD] + texture)
+            @ spectra
+        )
+        sigma = noise.astype(np.float32) * np.sqrt(np.abs(clean) / 4 + 0.5)
+        noisy = clean + stripes + sigma * rng.standard_normal(clean.shape, np.float32)
+        noisy.flat[rng.integers(0, noisy.size, noisy.size // 100_000)] = 10
+        yield noisy
 
+
+def write_scene(folder: Path, rows: int, name: str) -> Path:
     interleave = name if name in INTERLEAVES else "bip"
     order, header = INTERLEAVES[interleave], folder / "scene.hdr"
     shape = tuple((rows, COLS, BANDS)[axis] for axis in order)
     cube = np.memmap(header.with_suffix(".img"), "<f4", "w+", shape=shape).transpose(np.argsort(order))
-    for start in range(0, rows, ROWS_AT_ONCE):
-        shares = fields[
-            np.arange(start, min(start + ROWS_AT_ONCE, rows))[:, None] // 16, np.arange(COLS) // 16
-        ]
-        block = shares @ spectra + stripes.astype(np.float32)
-        cube[start : start + ROWS_AT_ONCE] = block + noise * rng.standard_normal(block.shape, np.float32)
+    for index, block in enumerate(scene_rows(rows)):
+        cube[index * ROWS_AT_ONCE : (index + 1) * ROWS_AT_ONCE] = block
     wavelengths = ",".join(str(400 + 10 * band) for band in range(BANDS))
     header.write_text(
         f"ENVI\nlines = {rows}\nsamples = {COLS}\nbands = {BANDS}\ndata type = 4\nbyte order = 0\n"
@@ -66,9 +82,16 @@ def write_scene(folder: Path, rows: int, name: str) -> Path:
     return converted
 
 
-def file_svd_seconds(path: Path) -> float:
+def mnf_seconds(path: Path) -> float:
+    import spectral
+
+    def mnf(cube: np.ndarray) -> np.ndarray:
+        statistics = spectral.calc_stats(cube), spectral.noise_from_diffs(cube)
+        return spectral.mnf(*statistics).denoise(cube, num=MNF_COMPONENTS)
+
+    logging.getLogger("spectral").setLevel(logging.ERROR)
     with formats.open(path) as image:
-        return svd_seconds(np.asarray(image))
+        return best_seconds(mnf, np.asarray(image))
 
 
 def copy_seconds(path: Path) -> float:
@@ -94,13 +117,13 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def measure(names: list[str], few_rows: int, scratch: str | None) -> Iterator[list[str]]:
-    svd = None
+    mnf = None
     for name in names:
         for times in (1, 10):
             with tempfile.TemporaryDirectory(dir=scratch) as folder:
                 path = apart(write_scene, Path(folder), few_rows * times, name)
-                svd = svd or apart(file_svd_seconds, path)
-                reference = 2 * svd * times + copy_seconds(path)
+                mnf = mnf or apart(mnf_seconds, path)
+                reference = mnf * times + copy_seconds(path)
                 seconds, peak = denoise(path)
             values = few_rows * times * COLS * BANDS
             size = [f"{few_rows * times}×{COLS}×{BANDS}", f"{4 * values / 1e9:.2f}", f"{peak / 1e9:.2f}"]
@@ -115,7 +138,7 @@ def main() -> None:
     parser.add_argument("--folder", help="where to put the temporary files")
     arguments = parser.parse_args()
     few_rows = round(arguments.gigabytes * 1e8 / (4 * COLS * BANDS))
-    header = ["Format", "Cube", "GB", "Peak RSS, GB", "Seconds", "Million values/s", "2 SVDs + copy, s"]
+    header = ["Format", "Cube", "GB", "Peak RSS, GB", "Seconds", "Million values/s", "MNF + copy, s"]
     print_table([*header, "Ratio"], measure(arguments.formats.split(","), few_rows, arguments.folder))
 
 
