@@ -6,7 +6,7 @@ from landscape import landscape, rms, with_noise
 from planted_scene import use_idle_method
 from scipy import ndimage
 
-from clearcube import denoise
+from clearcube import denoise, metrics, simulate
 from clearcube.engine.measure import measure_units
 from clearcube.engine.missing import MissingRule
 
@@ -118,6 +118,15 @@ def test_bands_of_flags_and_classes_are_found(cube):
     assert units_of(np.dstack([cube, *layers]).astype(cube.dtype)).labels == (30, 31, 32, 33)
 
 
+@pytest.mark.parametrize("hits", [5, 30])
+def test_a_blank_band_with_cosmic_rays_passes_through_and_is_no_flag(hits):
+    cube = COUNTS.copy()
+    cube[..., 9] = 0
+    cube[:hits, 3, 9] = np.random.default_rng(0).integers(5000, 60_000, hits)
+    units = units_of(cube)
+    assert (9 in units.bands, units.labels) == (False, ())
+
+
 def test_dark_bands_and_sparse_counts_are_no_flags():
     rng = np.random.default_rng(0)
     dark = COUNTS.copy()
@@ -133,3 +142,14 @@ def test_pixels_of_zeros_are_a_border_beside_a_scene_and_measurements_among_spar
     assert units_of(sparse).standardise(sparse, None).missing is None
     framed = np.where(HOLES["border"], 0, COUNTS + 1)[..., :bands]
     np.testing.assert_array_equal(units_of(framed).standardise(framed, None).missing, framed == 0)
+
+
+def test_the_metrics_and_the_simulator_leave_undeclared_fill_out_too():
+    holed = np.where(HOLES["border"], -9999, CLEAN)
+    assert metrics.mpsnr(holed, NOISY) == pytest.approx(metrics.mpsnr(CLEAN[5:], NOISY[5:]))
+    np.testing.assert_array_equal(simulate.add_noise(holed, "iid")[:5], holed[:5])
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1e4, 1e19, 1e21, 1e30])
+def test_no_unit_makes_fill_of_a_scene(unit):
+    assert units_of((NOISY - 0.3) * np.float32(unit)).missing.fill == ()

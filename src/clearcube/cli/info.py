@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from clearcube.cli import options
-from clearcube.cli.console import clean_stop, print_facts, printable, progress_bar
+from clearcube.cli.console import clean_stop, print_facts, printable
 
 FOUND = ("rank", "converged", "findings", "rebuilt_bands", "unchanged_bands", "label_bands", "fill")
 
@@ -24,7 +24,7 @@ FOUND = ("rank", "converged", "findings", "rebuilt_bands", "unchanged_bands", "l
 @options.reading
 @options.memory
 def info(path: str, as_json: bool, noise_table: str | None, force: bool, **settings: Any) -> None:
-    """Print a file's size, bands and no-data value, and the noise found in it."""
+    """Print a file's size, bands and no-data value, and the noise found in a sample of it."""
     from clearcube.execution.local import LocalJob
     from clearcube.files.clashes import refuse_clashes
     from clearcube.files.reading import SceneFiles
@@ -44,8 +44,7 @@ def info(path: str, as_json: bool, noise_table: str | None, force: bool, **setti
         if not as_json:
             click.echo(printable(path))
             print_facts(_facts(image))
-        with progress_bar("Measuring the noise") as progress:
-            fitted = Fitted(plans=LocalJob(scene, steps, progress).fit(), **labels(scene))
+        fitted = Fitted(plans=steps.fit_sample(LocalJob(scene, steps)), **labels(scene))
         if table:
             table.write_text(as_csv(fitted), encoding="utf-8")
         if as_json:

@@ -64,7 +64,8 @@ class Extent:
         return found
 
     def _is_low_fill(self, level: float, count: int) -> bool:
-        return bool(_telling(level)) or (count >= FEWEST_REPEATS and level < 3 * self.floor)
+        telling = level in CUSTOMARY or level < -max(ABSURD, HOTTEST * self.span)
+        return telling or (count >= FEWEST_REPEATS and level < 3 * self.floor)
 
     def _is_high_fill(self, level: float, count: int, above: np.ndarray, values: Array) -> bool:
         """Hot values and highlights lie above a scene too, and are measurements."""
@@ -83,6 +84,17 @@ class Extent:
             whole = there.all(axis=2, keepdims=True) & (there.shape[2] > 3)
             return 2 * whole.sum() * there.shape[2] > there.sum() and _in_areas(whole)
         return _in_areas(there)
+
+
+def customary_fill(values: np.ndarray) -> tuple[float, ...]:
+    """The fill that some rows show without a look at the rest of their scene: levels such as -9999."""
+    unknown_scene = Extent(floor=max(CUSTOMARY) / 2, ceiling=ABSURD, span=1)
+    levels = [level for level in unknown_scene.fill_in(values) if _telling(level)]
+    if any(abs(level) > ABSURD for level in levels):
+        # Some units make every value that large.
+        largest = float(np.abs(values).max(initial=0, where=np.isfinite(values) & ~np.isin(values, levels)))
+        levels = [level for level in levels if level in CUSTOMARY or abs(level) > HOTTEST * largest]
+    return tuple(levels)
 
 
 def _telling(values: np.ndarray | float) -> np.ndarray:

@@ -11,8 +11,12 @@ RARE = 0.01
 COHERENT = 0.3
 
 
-def label_bands(sample: np.ndarray, missing: np.ndarray | None, ordered: np.ndarray) -> np.ndarray:
-    """The bands with a few levels, among a majority with many.
+def bands_of_few_levels(
+    sample: np.ndarray, missing: np.ndarray | None, ordered: np.ndarray
+) -> tuple[list[int], list[int]]:
+    """Among a majority of bands with many levels, those with a few: flags or classes, and blank bands.
+
+    A blank band is one level but for stray values that do not repeat, such as cosmic rays.
 
     Sparse counts and dark bands have few levels too. But they step as finely as the other bands, and either
     darken gradually along the spectrum or look like noise.
@@ -24,23 +28,27 @@ def label_bands(sample: np.ndarray, missing: np.ndarray | None, ordered: np.ndar
     rich = np.flatnonzero(variety > MOST_CLASSES)
     poor = np.flatnonzero(variety <= MOST_CLASSES)
     if not poor.size or rich.size < np.count_nonzero(variety[poor] > 1) or not rich.size:
-        return poor[:0]
+        return [], []
     step = np.median(np.where(gaps[rich] > 0, gaps[rich], np.inf).min(axis=1))
-    found = []
-    for band in poor:
+    labels, blank = [], []
+    for band in poor.tolist():
         image = sample[:, :, band]
-        levels, counts = np.unique(
-            image if missing is None else image[~missing[:, :, band]], return_counts=True
-        )
-        if not 2 <= levels.size <= MOST_CLASSES:
+        values = image if missing is None else image[~missing[:, :, band]]
+        levels, counts = np.unique(values, return_counts=True)
+        if levels.size < 2:
             continue
-        spacing = np.diff(levels.astype(np.float64))
         place = np.searchsorted(rich, band)
         beside = variety[rich[max(place - 1, 0) : place + 1]].min()
-        abrupt = beside > CONTRAST * max(levels.size, MOST_CLASSES / 4)
-        if spacing.min() > CONTRAST * step or (abrupt and not _like_noise(image, counts / counts.sum())):
-            found.append(band)
-    return np.array(found, dtype=np.intp)
+        abrupt = beside > CONTRAST * max(min(levels.size, MOST_CLASSES), MOST_CLASSES / 4)
+        coarse = np.diff(levels.astype(np.float64)).min() > CONTRAST * step
+        strays = values.size - counts.max()
+        if levels.size > 2 and strays < min(RARE * values.size, 2 * levels.size) and (abrupt or coarse):
+            blank.append(band)
+        elif levels.size <= MOST_CLASSES and (
+            coarse or (abrupt and not _like_noise(image, counts / values.size))
+        ):
+            labels.append(band)
+    return labels, blank
 
 
 def _like_noise(image: np.ndarray, shares: np.ndarray) -> bool:

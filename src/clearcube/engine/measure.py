@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clearcube.engine.fill import Extent
-from clearcube.engine.labels import label_bands
+from clearcube.engine.labels import bands_of_few_levels
 from clearcube.engine.missing import MissingRule, informative, zeros_are_counts
 from clearcube.engine.units import Units
 
@@ -30,7 +30,8 @@ def measure_units(
     bands = np.arange(sample.shape[2])
     missing = MissingRule(nodata).find(sample, mask)
     ordered = _ordered(sample, missing, informative(sample, missing))
-    labels = label_bands(sample, missing, ordered)
+    labels, blank_bands = bands_of_few_levels(sample, missing, ordered)
+    bad_bands = (*bad_bands, *blank_bands)
     varied = np.setdiff1d(bands[np.fmax.reduce(ordered, axis=1) > ordered[:, 0]], [*labels, *bad_bands])
     varied = varied if varied.size else np.setdiff1d(bands, bad_bands)
     units = Units(varied, np.zeros(varied.size), np.ones(varied.size), MissingRule(nodata))

@@ -1,6 +1,7 @@
 """Run block functions on every core. NumPy releases the GIL, so threads are enough."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -24,7 +25,12 @@ DEVICE_BLOCK_VALUES = 1 << 27
 # Just under the largest block that glibc adapts to; see `_pool`.
 ALLOCATOR_HINT = 31 << 20
 
-_thread = threading.local()
+
+class _ThreadState(threading.local):
+    in_pool = False
+
+
+_thread = _ThreadState()
 _blas_lock = threading.Lock()
 _blas_users = 0
 _blas_limit = ExitStack()
@@ -40,7 +46,8 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas(with_scipy: bool) -> ThreadpoolController:
+    """Finding the libraries is slow, so it is done again only once SciPy has brought its own."""
     return ThreadpoolController()
 
 
@@ -57,8 +64,9 @@ def single_threaded_blas() -> Iterator[None]:
     keeper = _blas_keeper(os.getpid())
     with _blas_lock:
         if _blas_users == 0:
+            libraries = _blas("scipy.linalg" in sys.modules)
             keeper.submit(
-                lambda: _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+                lambda: _blas_limit.enter_context(libraries.limit(limits=1, user_api="blas"))
             ).result()
         _blas_users += 1
     try:
@@ -74,7 +82,7 @@ def in_order(
     function: Callable[[Item], Outcome], items: Iterable[Item], *, ahead: int
 ) -> Generator[Outcome, None, None]:
     """Yield `function` of each item, in order, with at most `ahead` items under way at once."""
-    if ahead <= 1 or getattr(_thread, "in_pool", False):
+    if ahead <= 1 or _thread.in_pool:
         yield from map(function, items)
         return
     pending: deque[Future[Outcome]] = deque()

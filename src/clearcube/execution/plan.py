@@ -15,6 +15,7 @@ from clearcube.engine.arrays import (
     namespace,
     to_device_of,
     to_host,
+    to_host_float64,
     zeros,
 )
 from clearcube.engine.contract import Model, Request, Restored, Strip, Wanted
@@ -72,13 +73,13 @@ class Plan:
         sample, settings = sample.part(bands=bands), settings.for_bands(range(shape[2])[bands])
         units, placed = _measured(sample, settings), sample.on(settings.device)
         strip = units.standardise(placed.stored, placed.mask)
-        values = _thinned(strip)
+        values, weights = _thinned(strip)
         request = Request(
             scene_shape=(*shape[:2], units.bands.size),
             units=units,
             tile_rows=tile_rows,
             rank=settings.rank,
-            noise=None if settings.noise is None else _known_noise(settings.noise, values, units),
+            noise=None if settings.noise is None else _known_noise(settings.noise, values, weights, units),
             max_iter=settings.max_iter,
             keep=_in_standard_units(settings.keep, units),
             options=settings.options,
@@ -86,7 +87,8 @@ class Plan:
         )
         method = methods.by_name(settings.method)
         model = method.fit(strip, request) if units.bands.size else Unchanged.of(0)
-        mean, variance = (moment(axis=0).filled(0) for moment in (values.mean, values.var))
+        mean = (weights * values).sum(axis=0)
+        variance = (weights * (values - mean) ** 2).sum(axis=0)
         return cls(settings, bands, (*shape[:2], placed.stored.shape[2]), units, model, mean, variance)
 
     def moved_to(self, sample: InputStrip, shape: tuple[int, int, int], settings: Settings) -> "Plan":
@@ -266,15 +268,19 @@ def _cropped(arrays: dict[str, Array | None], rows: slice) -> dict[str, Any]:
     return {name: None if array is None else array[rows, ...] for name, array in arrays.items()}
 
 
-def _thinned(strip: Strip) -> np.ma.MaskedArray:
-    """(pixels, bands): a thousand or so spectra on the host, masked where missing."""
+def _thinned(strip: Strip) -> tuple[np.ndarray, np.ndarray]:
+    """(pixels, bands): a thousand or so spectra on the host, and the weights of a mean over those present."""
     xp, (rows, cols, bands) = namespace(strip.values), strip.values.shape
     pixels = xp.reshape(strip.values, (rows * cols, bands))
     step = rows * cols // MOMENT_PIXELS + 1
     # A step that shared a factor with the width would see only some columns.
     step += next(more for more in range(cols) if math.gcd(step + more, cols) == 1)
-    missing = False if strip.missing is None else to_host(xp.reshape(strip.missing, pixels.shape)[::step, :])
-    return np.ma.array(to_host(pixels[::step, :]), np.float64, mask=missing)
+    values = to_host_float64(pixels[::step, :])
+    if strip.missing is None:
+        return values, np.full((len(values), 1), 1 / len(values))
+    # A band that is missing in all of them has its centre there.
+    present = np.where(to_host(xp.reshape(strip.missing, pixels.shape)[::step, :]), 1e-12, 1)
+    return values, present / present.sum(axis=0)
 
 
 def _in_standard_units(spectra: np.ndarray | None, units: Units) -> np.ndarray | None:
@@ -285,13 +291,12 @@ def _in_standard_units(spectra: np.ndarray | None, units: Units) -> np.ndarray |
     return spectra[spectra.any(axis=1)] if spectra.any() else None
 
 
-def _known_noise(terms: np.ndarray, values: np.ma.MaskedArray, units: Units) -> np.ndarray:
+def _known_noise(terms: np.ndarray, values: np.ndarray, weights: np.ndarray, units: Units) -> np.ndarray:
     """The root mean square of |a √(b + L) + c| over each band's values L, in standard units."""
     a, b, c = terms[:, units.bands]
     # Held near the bulk, so that hot values do not speak for a band.
-    levels = units.offset + units.scale * values.filled(0).clip(-HIGHEST_LEVEL, HIGHEST_LEVEL)
-    squares = np.ma.array((a * np.sqrt(np.maximum(b + levels, 0)) + c) ** 2, mask=values.mask)
-    sigma = np.sqrt(squares.mean(axis=0).filled(squares.data.mean(axis=0)))
+    levels = units.offset + units.scale * values.clip(-HIGHEST_LEVEL, HIGHEST_LEVEL)
+    sigma = np.sqrt((weights * (a * np.sqrt(np.maximum(b + levels, 0)) + c) ** 2).sum(axis=0))
     if (lacking := units.bands[~(np.isfinite(sigma) & (sigma > 0))]).size:
         raise ValueError(
             f"noise gives no level above 0 for band {lacking[0]}: give one, or list it in bad_bands"

@@ -99,6 +99,14 @@ class Steps:
 
     def fit(self, schedule: Schedule) -> Outcome:
         """The `Plans` of the scene."""
+        plans = self.fit_sample(schedule)
+        if self.layout.whole and not any(plan.model.frozen().needs_survey for plan in self.saved or ()):
+            return plans
+        surveys = schedule.each(Sweep(_survey, self.layout.strips, shares=self._shares), plans)
+        return schedule.call(_adapted, plans, schedule.fold(_add_surveys, surveys))
+
+    def fit_sample(self, schedule: Schedule) -> Outcome:
+        """The `Plans` as far as the sample shows them."""
         sampler = Sampler(self.shape, self.layout, self.settings.nodata)
         tiles = [
             schedule.fold(sampler.merge, schedule.each(Sweep(sampler.draw, sampler.first_shelves), None))
@@ -106,12 +114,7 @@ class Steps:
         if not self.layout.whole:
             scan = Sweep(sampler.scan, sampler.shelves, sampler.to_scan)
             tiles.append(schedule.fold(sampler.merge, schedule.each(scan, tiles[0])))
-        plans = schedule.call(partial(self._fit, schedule.progress), *tiles)
-        if self.layout.whole and not any(plan.model.frozen().needs_survey for plan in self.saved or ()):
-            return plans
-        del tiles
-        surveys = schedule.each(Sweep(_survey, self.layout.strips, shares=self._shares), plans)
-        return schedule.call(_adapted, plans, schedule.fold(_add_surveys, surveys))
+        return schedule.call(partial(self._fit, schedule.progress), *tiles)
 
     def apply(
         self,

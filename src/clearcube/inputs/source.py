@@ -8,6 +8,7 @@ import numpy as np
 from array_api_compat import is_dask_array
 
 from clearcube.engine.arrays import Array, to_host, union_masks
+from clearcube.engine.fill import customary_fill
 from clearcube.engine.missing import MissingRule
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.execution.scene import InputStrip, Scene
@@ -40,7 +41,7 @@ class Ranges:
 class Source:
     """Gives (rows, cols, bands) strips in floating point, with NaN for every missing value.
 
-    Missing means not finite, masked, or declared so by a file: its no-data value, mask and bad bands.
+    Missing is as in `MissingRule`, with bad bands too. Zeros count, or a blank estimate would score well.
     """
 
     def __init__(self, cube: Array, mask: Array | None = None) -> None:
@@ -90,7 +91,7 @@ def floats(scene: Scene, rows: slice) -> np.ndarray:
     """Rows in floating point, with NaN where a value is missing or in a bad band."""
     strip = stored_rows(scene, rows)
     values = strip.stored.astype(np.result_type(strip.stored, np.float32), copy=False)
-    missing = MissingRule(scene.nodata).find(strip.stored, strip.mask)
+    missing = MissingRule(scene.nodata, customary_fill(strip.stored)).find(strip.stored, strip.mask)
     if scene.bad_bands:
         missing = union_masks(missing, np.isin(np.arange(scene.shape[2]), scene.bad_bands))
     return values if missing is None else np.where(missing, np.nan, values)

@@ -1,0 +1,59 @@
+"""On a GPU, each look that the host takes at a result waits for all the work before it."""
+
+import array_api_strict
+import numpy as np
+import pytest
+from planted_scene import planted, use_idle_method
+
+from clearcube import fit
+from clearcube.execution.scene import InputStrip
+
+DEVICE = array_api_strict.Device("device1")
+StrictArray = type(array_api_strict.asarray(0))
+LOOKS = ("__bool__", "__int__", "__float__", "__index__", "__dlpack__")
+
+
+def waits_in_a_strip(plan, stored, mask, monkeypatch):
+    """Copies to the host, numbers read, and selections whose size depends on the values."""
+    waits = []
+
+    def count(owner, name, applies=lambda *_: True):
+        original = getattr(owner, name)
+
+        def counted(*arguments, **options):
+            waits.extend([name] * bool(applies(*arguments)))
+            return original(*arguments, **options)
+
+        patch.setattr(owner, name, counted)
+
+    def by_mask(_, key, *__):
+        return isinstance(key, StrictArray) and key.dtype == array_api_strict.bool
+
+    stored, mask = (
+        None if part is None else array_api_strict.asarray(part, device=DEVICE) for part in (stored, mask)
+    )
+    with monkeypatch.context() as patch:
+        for name in LOOKS:
+            count(StrictArray, name)
+        for name in ("__getitem__", "__setitem__"):
+            count(StrictArray, name, by_mask)
+        for name in ("nonzero", "unique_values", "unique_counts"):
+            count(array_api_strict, name)
+        out = array_api_strict.empty(stored.shape, dtype=array_api_strict.float32, device=DEVICE)
+        plan.apply(InputStrip(stored, mask), slice(0, stored.shape[0]), out)
+    return waits
+
+
+def scene(awkward):
+    stored = planted(64, 300, 24)[1].astype(np.float32)
+    if not awkward:
+        return stored, None
+    stored[:, :6], stored[9, 9], stored[20:24, 30], stored[..., 5] = 0, np.nan, -9999, 1
+    return stored, np.eye(64, 300, dtype=bool)[..., None]
+
+
+@pytest.mark.parametrize(("awkward", "most"), [(False, 1), (True, 2)])
+def test_the_work_around_a_method_waits_twice_at_most(awkward, most, monkeypatch):
+    use_idle_method(monkeypatch)
+    stored, mask = scene(awkward)
+    assert len(waits_in_a_strip(fit(stored, mask=mask).plan, stored, mask, monkeypatch)) == most
