@@ -155,6 +155,36 @@ def test_a_tiny_or_quantised_cube_gives_finite_values_or_a_clear_error(method, s
         assert np.nanmax(np.abs(cube - noisy)) <= np.nanmax(noisy) - np.nanmin(noisy)
 
 
+@pytest.mark.parametrize("kind", ["by band", "by pixel", "gaps"])
+def test_ninety_percent_intervals_cover_the_planted_scene_where_sure_and_where_unsure(method, kind):
+    rng = np.random.default_rng(0)
+    clean = low_rank((50, 50, 40))
+    sigmas = rng.choice([0.1, 0.2], (50, 50, 1)) if kind == "by pixel" else np.linspace(0.05, 0.3, 40)
+    mask = rng.random(clean.shape) < (kind == "gaps") * rng.uniform(0, 0.6, (50, 50, 1))
+    result = clearcube.denoise(with_noise(clean, sigmas), method=method, mask=mask)
+    relative = (result.uncertainty / np.nanmedian(result.uncertainty, axis=(0, 1)))[~mask]
+    covered = (np.abs(result.cube - clean) < 1.645 * result.uncertainty)[~mask]
+    thirds = np.digitize(relative, np.quantile(relative, [1 / 3, 2 / 3]))
+    # Only mgmm's model knows that a whole pixel can be noisier than another.
+    slack = 0.08 if kind == "by pixel" and method != "mgmm" else 0.04
+    assert [covered[thirds == third].mean() for third in range(3)] == pytest.approx([0.9] * 3, abs=slack)
+
+
+def test_component_images_are_the_principal_components_of_the_whitened_result(method):
+    result = clearcube.denoise(with_noise(CLEAN, np.linspace(0.05, 0.3, 40)), method=method)
+    white = (result.cube / result.noise).reshape(-1, 40)
+    left, singular, _ = np.linalg.svd(white - white.mean(axis=0), full_matrices=False)
+    images = result.component_images.reshape(-1, 3)
+    np.testing.assert_allclose(np.abs(np.vecdot(images.T, left[:, :3].T)), singular[:3], rtol=0.03)
+
+
+def test_a_known_noise_level_sets_what_counts_as_scene(method):
+    clean = CLEAN + 0.04 * low_rank(rank=1, seed=5)
+    right, high = (clearcube.denoise(with_noise(clean), method=method, noise=level) for level in (0.1, 0.3))
+    assert (right.rank, high.rank) == (4, 3)
+    assert rms(right.cube - clean) < rms(high.cube - clean)
+
+
 def test_max_iter_is_obeyed_and_reported(method):
     noisy = CLEAN + np.random.default_rng(0).laplace(0, 0.1, CLEAN.shape)
     result = clearcube.denoise(noisy, method=method, max_iter=1)

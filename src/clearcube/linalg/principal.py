@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, namespace, spectra_at, to_host
-from clearcube.engine.contract import Strip
+from clearcube.engine.arrays import Array, band_matmul, namespace, spectra_at, to_host
+from clearcube.engine.contract import Request, Strip
 from clearcube.engine.converge import converge
-from clearcube.linalg.rank import count_components, count_unstriped, descending_eigen
+from clearcube.linalg.rank import count_components, count_unstriped, descending_eigen, noise_edge
 from clearcube.linalg.weighted import solve_weighted
 
 START_VALUES = 1 << 21
@@ -30,6 +30,11 @@ FULLEST_PICTURE = 0.45
 # Unless the values that lie many noise levels out hold several times the noise's energy.
 IMPULSE_ENERGY = 3.0
 IMPULSE_SIZE = 10.0
+# The levels have settled once they move by this share in a sweep.
+SETTLED = 0.005
+# A band this far above its known noise, and above the other bands, has faults that the known level lacks.
+FAULTY = 2.0
+MEDIAN_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Principal:
     """How many rows hold anything; `residual` may show only some of them."""
 
 
-def analyse_cube(sample: Strip, *, per_band: bool, rank: int | None) -> Principal | None:
+def analyse_cube(sample: Strip, request: Request, *, per_band: bool) -> Principal | None:
     """Analyse pixels by bands, on pixels drawn at random if there are many. None if there are too few."""
     xp = namespace(sample.values)
     rows, cols, bands = sample.values.shape
@@ -62,22 +67,25 @@ def analyse_cube(sample: Strip, *, per_band: bool, rank: int | None) -> Principa
     if population > START_VALUES // bands:
         pixels = np.sort(np.random.default_rng(0).choice(pixels, START_VALUES // bands, replace=False))
 
-    values = spectra_at(sample.values, pixels).astype(np.float64)
+    values = spectra_at(sample.values, pixels).astype(np.float32)
     if sample.missing is not None:
         values[spectra_at(sample.missing, pixels)] = np.nan
-    found = _analyse(values, per_column=per_band, rank=rank, lines=np.divmod(pixels, cols))
+    found = _analyse(values, request.rank, request.noise, per_column=per_band, lines=np.divmod(pixels, cols))
     return found and replace(found, rows=population)
 
 
-def analyse_picture(matrix: Array, missing: Array | None, *, rank: int | None) -> Principal | None:
-    """Analyse a picture's rows, taking its noise to be white and of one level.
+def analyse_picture(
+    matrix: Array, missing: Array | None, rank: int | None, known: np.ndarray | None
+) -> Principal | None:
+    """Analyse a picture's rows, taking its noise to be white, and of one level or of the `known` ones.
 
     None if it is too small, or so clean that any low rank would cost more texture than it removes noise.
     """
-    values = to_host(matrix).astype(np.float64)
+    values = to_host(matrix).astype(np.float32)
     if missing is not None:
         values[to_host(missing)] = np.nan
-    found = _analyse(values[~np.isnan(values).all(axis=1)], per_column=False, rank=rank, lines=None)
+    known = None if known is None else np.resize(known, values.shape[1])
+    found = _analyse(values[~np.isnan(values).all(axis=1)], rank, known, per_column=False, lines=None)
     if found is None or rank or found.rank <= FULLEST_PICTURE * min(found.residual.shape):
         return found
     sizes = np.nan_to_num(np.abs(found.residual)) / found.noise
@@ -85,9 +93,14 @@ def analyse_picture(matrix: Array, missing: Array | None, *, rank: int | None) -
 
 
 def _analyse(
-    values: np.ndarray, *, per_column: bool, rank: int | None, lines: tuple[np.ndarray, ...] | None
+    values: np.ndarray,
+    rank: int | None,
+    known: np.ndarray | None,
+    *,
+    per_column: bool,
+    lines: tuple[np.ndarray, ...] | None,
 ) -> Principal | None:
-    """`values` is roughly centred, with NaN for gaps.
+    """`values` is roughly centred, with NaN for gaps. `known` is each column's noise, if the caller has it.
 
     `lines` holds the scene's row and column of each pixel of a cube, whose noise may be striped or shared
     between bands. It is None for a picture, where whatever exceeds white noise is scene.
@@ -101,14 +114,13 @@ def _analyse(
     counts = np.maximum((~gaps).sum(axis=0), 1)
 
     def levels(limited: np.ndarray, leverage: np.ndarray) -> np.ndarray:
-        variance = np.einsum("ij,ij->j", limited, limited) / counts / (1 - leverage)
+        variance = np.einsum("ij,ij->j", limited, limited).astype(np.float64) / counts / (1 - leverage)
         return np.sqrt(variance if per_column else np.full(columns, np.average(variance, weights=counts)))
 
     spread = levels(_limit(values, np.ones(columns), per_column), np.zeros(columns))
     spread[spread == 0] = 1
     # Gaps get noise too, or the eigenvalues would not follow the law of a full matrix.
     jitter = np.random.default_rng(0).standard_normal(int(gaps.sum()))
-    known = np.where(gaps, 0, values)
 
     def sweep(state: tuple[Principal, np.ndarray]) -> tuple[tuple[Principal, np.ndarray], float]:
         last, fit = state
@@ -117,36 +129,48 @@ def _analyse(
         if per_column:
             # A band with a handful of values is fitted exactly, which is no sign that it is quiet.
             noise = np.where(counts < min(rows / 2, 3 * last.rank + 3), spread, noise)
-        scaled = (fit + limited) / noise
+        if known is not None:
+            trusted = np.maximum(known, QUIETEST * spread)
+            noise = np.where(
+                noise > FAULTY * trusted * max(np.quantile(noise / trusted, 0.25), 1), noise, trusted
+            )
+        scaled = np.add(limited, fit, out=limited)
+        scaled /= noise.astype(np.float32)
         if jitter.size:
-            scaled[gaps] = _fill(scaled, gaps, last, noise)[gaps] + jitter
-        centre = scaled.mean(axis=0)
-        scaled -= centre
-        eigenvalues, directions = _eigen(scaled)
+            scaled[gaps] = _fill(scaled, gaps, last, noise) + jitter
+        centre = scaled.mean(axis=0, dtype=np.float64)
+        scaled -= centre.astype(np.float32)
+        eigenvalues, directions = _eigen(scaled.astype(np.float64))
         # Nothing below float32's rounding counts as a component.
         audible = np.maximum(eigenvalues, np.max(QUIETEST * spread / noise) ** 2)
         wanted = count_components(audible, rows, columns, 1, white=lines is None)
-        if lines:
-            wanted = count_unstriped(scaled @ directions[:, :wanted], lines, columns)
+        if known is not None:
+            wanted = min(wanted, int(np.sum(eigenvalues > noise_edge(rows, columns))) or 1)
         wanted = min(wanted, rank or wanted)
+        most = min(wanted, max(2 * last.rank, 1))
+        scores = scaled @ directions[:, :most].astype(np.float32)
+        if lines and (unstriped := count_unstriped(scores, lines, columns)) < most:
+            wanted = most = unstriped
         # The rank grows slowly, and only on clear evidence while the levels still move. Otherwise outliers,
         # gaps, or a band that is taken for too quiet would get a component to hide in.
         moves = np.log(noise / last.noise)
-        clear = count_components(audible, rows, columns, 1 + DOUBT * moves.std(), white=lines is None)
-        found = min(wanted, max(2 * last.rank, 1), max(clear, last.rank))
-        kept = directions[:, :found]
-        fit = ((scaled @ kept) @ kept.T + centre) * noise
-        leverage = 1 - (1 - (kept**2).sum(axis=1)) * (1 - (found + 1) / rows)
-        residual = np.where(gaps, np.nan, known - fit)
-        new = Principal(
-            centre * noise, noise, directions, eigenvalues, found, residual, leverage.clip(0, 0.99), rows
-        )
         change = np.sqrt(np.mean(moves**2))
+        doubt = 1 + DOUBT * moves.std() * (change > SETTLED)
+        found = min(
+            most, max(count_components(audible, rows, columns, doubt, white=lines is None), last.rank)
+        )
+        kept = directions[:, :found]
+        fit = scores[:, :found] @ (kept.T * noise).astype(np.float32)
+        fit += (centre * noise).astype(np.float32)
+        leverage = 1 - (1 - (kept**2).sum(axis=1)) * (1 - (found + 1) / rows)
+        new = Principal(
+            centre * noise, noise, directions, eigenvalues, found, values - fit, leverage.clip(0, 0.99), rows
+        )
         return (new, fit), change if found == wanted and last.rank else np.inf
 
     nothing = np.zeros(columns)
     blank = Principal(nothing, spread, np.zeros((columns, 0)), nothing, 0, values, nothing, rows)
-    settled = converge(sweep, (blank, np.zeros_like(values)), tolerance=0.005, max_iter=30).state[0]
+    settled = converge(sweep, (blank, np.zeros_like(values)), tolerance=SETTLED, max_iter=30).state[0]
     # Components that are only asked for come last, since they would have made their bands look quiet.
     return replace(settled, rank=rank or settled.rank)
 
@@ -154,21 +178,21 @@ def _analyse(
 def _eigen(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Variances and directions, falling, from the Gram matrix of the shorter side."""
     rows, columns = centred.shape
-    energies, vectors = descending_eigen(centred.T @ centred if rows >= columns else centred @ centred.T)
-    energies = np.maximum(energies, 1e-12)
-    return energies / rows, vectors if rows >= columns else centred.T @ vectors / np.sqrt(energies)
+    variances, vectors = descending_eigen(centred.T @ centred if rows >= columns else centred @ centred.T)
+    variances = np.maximum(variances, 1e-12)
+    return variances / rows, vectors if rows >= columns else centred.T @ vectors / np.sqrt(variances)
 
 
 def _fill(scaled: np.ndarray, gaps: np.ndarray, last: Principal, noise: np.ndarray) -> np.ndarray:
-    """The whitened matrix as one round of least squares on the values present predicts it."""
+    """The gaps of the whitened matrix, as one round of least squares on the values present predicts them."""
     if not last.rank:
-        return scaled
+        return scaled[gaps]
     weights = (~gaps).astype(np.float64)
     basis = last.directions[:, : last.rank] * (last.noise / noise)[:, None]
     centred = weights * (scaled - last.centre / noise)
     scores = solve_weighted(weights, centred, basis, 1 / last.eigenvalues[: last.rank])
     scores = np.column_stack([scores, np.ones(len(scores))])
-    return scores @ solve_weighted(weights.T, (weights * scaled).T, scores, 1e-3).T
+    return (scores @ solve_weighted(weights.T, (weights * scaled).T, scores, 1e-3).T)[gaps]
 
 
 def _limit(residual: np.ndarray, noise: np.ndarray, per_column: bool) -> np.ndarray:
@@ -176,19 +200,39 @@ def _limit(residual: np.ndarray, noise: np.ndarray, per_column: bool) -> np.ndar
 
     A row that fits badly as a whole is a rare material rather than a fault, and gets a wider limit.
     """
-    sizes = np.abs(residual).astype(np.float32)
+    sizes = np.abs(residual)
     by_row = _median(sizes / noise.astype(np.float32))
     # Rows of a flat background, which hold no noise, say nothing of the others.
-    noisy = by_row >= FLAT_ROW * np.quantile(by_row, 0.9)
-    typical = _median(sizes[noisy].T if per_column else sizes[noisy].reshape(1, -1))
+    noisy = np.flatnonzero(by_row >= FLAT_ROW * np.quantile(by_row, 0.9))
+    gaps = np.isnan(residual)
+    some = sizes[noisy if gaps.any() else np.random.default_rng(0).permutation(noisy)[:MEDIAN_ROWS]]
+    typical = _median(np.ascontiguousarray(some.T) if per_column else some.reshape(1, -1))
     typical = np.where(typical > 0, typical, np.inf)
     widening = np.maximum(by_row / (np.median(by_row[noisy]) or np.inf), 1)
-    limit = np.outer(widening, RESIDUAL_LIMIT / NORMAL_MEDIAN * typical)
-    return np.where(np.isnan(residual), 0, np.clip(residual, -limit, limit))
+    np.minimum(sizes, np.outer(widening, RESIDUAL_LIMIT / NORMAL_MEDIAN * typical), out=sizes)
+    sizes[gaps] = 0
+    return np.copysign(sizes, residual, out=sizes)
 
 
 def _median(sizes: np.ndarray) -> np.ndarray:
-    """Of each row, without its NaNs; zero if there is nothing else. Far quicker than `nanmedian`."""
-    ordered = np.array(sizes, order="C")
-    ordered.sort(axis=1)
-    return np.nan_to_num(ordered[np.arange(len(sizes)), (~np.isnan(sizes)).sum(axis=1) // 2])
+    """Of each row, without its NaNs; zero if there is nothing else. Far quicker than `nanmedian`.
+
+    It sorts `sizes` in place.
+    """
+    sizes.sort(axis=1)
+    present = np.full(len(sizes), sizes.shape[1])
+    gappy = np.isnan(sizes[:, -1])
+    present[gappy] -= np.isnan(sizes[gappy]).sum(axis=1)
+    return np.nan_to_num(sizes[np.arange(len(sizes)), present // 2])
+
+
+def component_images(
+    coefficients: Array, basis: np.ndarray, variances: np.ndarray, noise: np.ndarray
+) -> Array:
+    """The principal components of `coefficients @ basis.T / noise`, the strongest first.
+
+    The coefficients are uncorrelated, and of `variances`.
+    """
+    whitened = basis / noise[:, None]
+    directions = np.linalg.svd(whitened * np.sqrt(variances), full_matrices=False).U
+    return band_matmul(coefficients, whitened.T @ (directions * np.where(directions.sum(axis=0) < 0, -1, 1)))

@@ -48,18 +48,24 @@ def count_components(eigenvalues: np.ndarray, rows: int, columns: int, doubt: fl
     `doubt` multiplies the edge of that bulk. `white` says that the noise is independent between columns.
     """
     short, long = sorted((rows - 1, columns))
-    # A cube's eigenvalue must also clear the Tracy-Widom wander; in a picture, a near miss is still texture.
-    margin = EDGE_MARGIN + (0 if white else 6 / (long ** (1 / 2) * short ** (1 / 6)))
-    for count in range(short * 3 // 4, 0, -1):
-        bulk = eigenvalues[count:short]
-        mean, variance = bulk.mean(), bulk.var()
-        edge = mean * (1 + np.sqrt(bulk.size / (long - count))) ** 2
-        if not white and variance > 0:
-            # The same edge from the bulk's own moments, which also fits noise shared between bands.
-            edge = max(edge, mean + np.mean((bulk - mean) ** 3) / variance + 2 * np.sqrt(variance))
-            edge *= CLEAR_GAP if 2 * count > short else 1
-        if eigenvalues[count - 1] > doubt * margin * edge:
-            return count
+    counts = np.arange(1, short * 3 // 4 + 1)
+    values = eigenvalues[:short]
+    in_bulk = np.arange(short) >= counts[:, None]
+    means = in_bulk @ values / (short - counts)
+    unit_edges = np.array([noise_edge(long - count, short - count) for count in counts.tolist()])
+    edges = means * unit_edges
+    if not white:
+        # The same edge from the bulk's own moments, which also fits noise shared between bands.
+        offsets = (values - means[:, None]) * in_bulk
+        squares = offsets * offsets
+        skew = np.vecdot(squares, offsets) / np.maximum(squares.sum(axis=1), np.finfo(float).tiny)
+        own = means + skew + 2 * np.sqrt(squares.sum(axis=1) / (short - counts))
+        # It wanders about three times as far, since those moments are estimates too.
+        wander = unit_edges / (1 + np.sqrt((short - counts) / (long - counts))) ** 2
+        edges = np.maximum(edges, own * wander**3) * np.where(2 * counts > short, CLEAR_GAP, 1)
+    clear = counts[values[counts - 1] > doubt * EDGE_MARGIN * edges]
+    if clear.size:
+        return int(clear[-1])
     # With no gap anywhere, a wide spectrum may as well be scene as noise, and is kept.
     return 1 if white else count_components(eigenvalues, rows, columns, doubt, white=True)
 

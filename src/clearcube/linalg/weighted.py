@@ -6,6 +6,7 @@ Pixels lie on the last axis and Python loops over the rank only, so each step is
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
+from clearcube.engine.threads import blocks
 
 # A pivot below this share of its diagonal entry is rounding error, and its unknown is left near zero.
 SMALLEST_PIVOT = 1e-6
@@ -28,6 +29,18 @@ def solve_weighted(weights: Array, weighted_values: Array, basis: Array, prior_p
     ends = np.cumsum(np.arange(rank, 0, -1)).tolist()
     upper = [grams[end - (rank - index) : end, :] for index, end in enumerate(ends)]
     return _eliminate(upper, precision, basis.T @ weighted_values.T).T
+
+
+def fit_variances(weights: Array, basis: np.ndarray, prior_precision: np.ndarray) -> Array:
+    """(rows, columns): the posterior variance of each u·v_j of that problem, for precisions w."""
+    xp = namespace(weights)
+    right, prior = asarray_like(weights, basis), asarray_like(weights, np.diag(prior_precision))
+
+    def of_block(rows: slice) -> Array:
+        covariances = xp.linalg.inv((right.T * weights[rows, None, :]) @ right + prior)
+        return xp.vecdot(right @ covariances, right)
+
+    return xp.concat([of_block(rows) for rows in blocks(weights, values_each=basis.size)])
 
 
 def _eliminate(upper: list[Array], precision: Array, right: Array) -> Array:

@@ -48,6 +48,38 @@ def test_impulses_are_flagged_and_rebuilt(method, memory):
     result = clearcube.denoise(noisy, method=method, memory=memory)
     assert rms(result.cube - clean) < 0.035
     assert np.mean(result.replaced != hit) < 1e-3
+    assert 0.85 < np.mean(np.abs(result.cube - clean) < 1.645 * result.uncertainty) < 0.95
+
+
+def test_impulses_in_some_bands_leave_the_noise_of_the_others_right():
+    clean, rng = low_rank((60, 60, 40)), np.random.default_rng(2)
+    hit = rng.random(clean.shape) < np.repeat([0, 0.1], 20)
+    noise = rng.normal(0, np.where(hit, 2, 0.1))
+    result = clearcube.denoise(clean + noise, method="ggmm")
+    np.testing.assert_allclose(result.noise, noise.std(axis=(0, 1)), rtol=0.2)
+    assert result.mixture.weights[-1] == pytest.approx(0.05, abs=0.01)
+    np.testing.assert_allclose(result.mixture.band_weights[-1], hit.mean(axis=(0, 1)), atol=0.02)
+
+
+@pytest.mark.parametrize("kind", ["salt and pepper", "blurred salt and pepper", "any value"])
+def test_bands_that_are_mostly_impulses_are_rebuilt(kind):
+    clean, rng = 0.3 + 0.06 * low_rank((50, 50, 40)), np.random.default_rng(2)
+    hit = rng.random(clean.shape) < 0.65 * (np.arange(40) % 2)
+    impulses = rng.random(clean.shape) if kind == "any value" else rng.integers(0, 2, clean.shape)
+    noisy = np.where(hit, with_noise(impulses, 0.02 * ("blurred" in kind), seed=3), with_noise(clean, 0.02))
+    ggmm, mog = (clearcube.denoise(noisy, method=method) for method in ("ggmm", "mog"))
+    assert rms(ggmm.cube - clean) < min(0.012, 1.012 * rms(mog.cube - clean))
+    assert np.mean(ggmm.replaced == hit) > 0.9
+    np.testing.assert_allclose(ggmm.noise, (noisy - clean).std(axis=(0, 1)), rtol=0.35)
+
+
+@pytest.mark.parametrize("method", ["ggmm", "mog"])
+def test_a_few_counts_keep_their_mean(method):
+    rng = np.random.default_rng(0)
+    clean = rng.random((50, 50, 2)) ** 2 @ rng.random((2, 60)) * 1.5
+    cube = clearcube.denoise(rng.poisson(clean), method=method).cube
+    assert cube.mean() == pytest.approx(clean.mean(), rel=0.06)
+    assert rms(cube - clean) < 0.16
 
 
 def test_bands_share_one_level_only_when_asked():
@@ -74,6 +106,7 @@ def test_a_picture_unfolds_by_its_rows(clean, solver):
     np.testing.assert_allclose((offset + left @ right.T).reshape(clean.shape), result.cube, atol=1e-4)
     assert rms(result.cube - clean) < 0.04
     np.testing.assert_allclose(result.noise, 0.1, rtol=0.08)
+    assert 0.85 < np.mean(np.abs(result.cube - clean) < 1.645 * result.uncertainty) < 0.95
 
 
 def test_a_clean_textured_picture_is_left_alone_unless_it_has_impulses():

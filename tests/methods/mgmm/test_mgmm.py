@@ -5,6 +5,7 @@ from planted_factors import low_rank, with_noise
 from scipy import linalg
 
 import clearcube
+from clearcube.methods.mgmm import variational
 
 
 @pytest.mark.parametrize("start", [None, 12])
@@ -33,7 +34,7 @@ def test_it_recovers_planted_components_in_the_inputs_units():
     assert np.diff(result.model.bounds).min() >= 0
 
 
-@pytest.mark.parametrize(("strength", "least"), [(2, 0.1), (0.05, 0.35)])
+@pytest.mark.parametrize(("strength", "least"), [(2, 0.1), (0.05, 0.35), (0, 0.35)])
 def test_a_planted_correlation_shows_as_far_as_the_prior_allows(strength, least):
     white = np.random.default_rng(0).standard_normal((60, 60, 31))
     clean = low_rank((60, 60, 30), rank=2)
@@ -44,6 +45,23 @@ def test_a_planted_correlation_shows_as_far_as_the_prior_allows(strength, least)
     assert least < np.diag(covariance, 1).mean() / np.diag(covariance).mean() < 0.5
     assert abs(np.diag(covariance, 5).mean() / np.diag(covariance).mean()) < 0.05
     assert linalg.subspace_angles(result.factors.right, clean[0, :2].T).max() < 0.01
+
+
+@pytest.mark.parametrize("strength", [0, 0.1, 2, 1000])
+def test_no_prior_strength_gives_the_scene_to_the_noise(strength):
+    # Brightness with heavy tails, which the components' covariances would gladly model.
+    rng = np.random.default_rng(0)
+    clean = low_rank((50, 50, 30), 6) * rng.lognormal(0, 0.7, (50, 50, 1))
+    noisy = with_noise(clean, rng.choice([0.1, 0.2], (50, 50, 1)))
+    result = clearcube.denoise(noisy, method="mgmm", prior_strength=strength)
+    assert result.rank == 6
+    assert rms(result.cube - clean) < 1.1 * np.sqrt(6 / 30) * rms(noisy - clean)
+
+
+def test_a_falling_bound_is_not_convergence(monkeypatch):
+    falling = iter(range(0, -(10**9), -1000))
+    monkeypatch.setattr(variational, "elbo", lambda q: next(falling))
+    assert not clearcube.denoise(with_noise(low_rank((12, 12, 8))), method="mgmm", max_iter=4).converged
 
 
 def test_a_few_noisy_pixels_do_not_spoil_the_rest():

@@ -32,8 +32,15 @@ def problem(seed, gaps, shape=(8, 8, 7), rank=3):
     missing = rng.random(shape) < gaps
     strip = Strip(np.where(missing, 0, values), missing)
     counts = np.full(2, shape[0] * shape[1] / 2)
-    prior = make_prior(counts, np.outer([0.1, 0.4], np.ones(bands)), 0.5)
-    q = variational.begin(prior, counts, np.zeros(bands), rng.standard_normal((bands, rank)))
+    prior = make_prior(counts, np.outer([0.1, 0.4], np.ones(bands)), np.cov(noise.reshape(-1, bands).T), 0.5)
+    q = variational.begin(
+        prior,
+        replace(prior, concentration=counts),
+        np.zeros(bands),
+        rng.standard_normal((bands, rank)),
+        np.zeros((bands, rank, rank)),
+        np.ones(rank),
+    )
     return strip, variational.update_gamma(variational.update_basis(assign(q, strip)))
 
 
@@ -46,11 +53,11 @@ def problem(seed, gaps, shape=(8, 8, 7), rank=3):
 def test_no_single_update_lowers_the_bound_in_any_order(seed, gaps, order):
     strip, q = problem(seed, gaps)
     for update in [*UPDATES, assign, *order]:
-        before = variational.bound(q)
+        before = variational.elbo(q)
         q = assign(q, strip) if update is assign else update(q)
         # Gaps are filled by an iteration that stops just short of its optimum.
         slack = 0.02 if gaps and update is assign else 1e-6
-        assert variational.bound(q) >= before - slack, update.__name__
+        assert variational.elbo(q) >= before - slack, update.__name__
 
 
 @pytest.mark.parametrize(
@@ -58,9 +65,9 @@ def test_no_single_update_lowers_the_bound_in_any_order(seed, gaps, order):
     [
         (variational.update_coefficients, "gain"),
         (variational.update_coefficients, "shift"),
-        (variational.update_coefficients, "spread"),
+        (variational.update_coefficients, "covariance"),
         (variational.update_basis, "basis"),
-        (variational.update_basis, "basis_spread"),
+        (variational.update_basis, "basis_covariance"),
         (variational.update_gamma, "gamma_rate"),
         *((variational.update_noise, name) for name in ("concentration", "mean", "degrees", "scatter")),
     ],
@@ -72,7 +79,7 @@ def test_each_update_lands_on_a_maximum_of_the_bound(update, field):
             moved = replace(q, noise=replace(q.noise, **{field: getattr(q.noise, field) * factor}))
         else:
             moved = replace(q, **{field: getattr(q, field) * factor})
-        assert variational.bound(moved) < variational.bound(q)
+        assert variational.elbo(moved) < variational.elbo(q)
 
 
 def test_the_bound_equals_a_monte_carlo_average_of_scipys_densities():
@@ -91,7 +98,9 @@ def test_the_bound_equals_a_monte_carlo_average_of_scipys_densities():
         """ln p(Y, θ) − ln q(θ) at one draw of θ, with the sum over z done exactly."""
         gamma, log_q = draw(stats.gamma(q.gamma_shape, scale=1 / q.gamma_rate))
         total = stats.gamma.logpdf(gamma, variational.VAGUE, scale=1 / variational.VAGUE).sum() - log_q
-        basis, log_q = zip(*map(draw, map(stats.multivariate_normal, q.basis, q.basis_spread)), strict=True)
+        basis, log_q = zip(
+            *map(draw, map(stats.multivariate_normal, q.basis, q.basis_covariance)), strict=True
+        )
         total += stats.norm.logpdf(basis, scale=gamma**-0.5).sum() - sum(log_q)
         weights = rng.dirichlet(q.noise.concentration)
         total += stats.dirichlet.logpdf(weights, q.prior.concentration)
@@ -109,15 +118,15 @@ def test_the_bound_equals_a_monte_carlo_average_of_scipys_densities():
 
             width = np.sqrt(assigner.gap_variance[k])
             y = filled[k] + missing * rng.normal(0, width, missing.shape)
-            wobble = rng.multivariate_normal(np.zeros(2), q.spread[k], len(y))
+            wobble = rng.multivariate_normal(np.zeros(2), q.covariance[k], len(y))
             u = filled[k] @ q.gain[k].T + q.shift[k] + wobble
             each = stats.multivariate_normal.logpdf(y - u @ np.transpose(basis), mean, covariance)
             each += stats.norm.logpdf(u, scale=gamma**-0.5).sum(axis=1) + np.log(weights[k] / shares[k])
-            each -= stats.multivariate_normal.logpdf(wobble, cov=q.spread[k])
+            each -= stats.multivariate_normal.logpdf(wobble, cov=q.covariance[k])
             each -= (missing * stats.norm.logpdf(y, filled[k], width)).sum(axis=1)
             total += shares[k] @ each
         return total
 
     draws = [log_ratio() for _ in range(400)]
     assert stats.sem(draws) < 0.3
-    assert variational.bound(q) == pytest.approx(np.mean(draws), abs=3 * stats.sem(draws))
+    assert variational.elbo(q) == pytest.approx(np.mean(draws), abs=3 * stats.sem(draws))

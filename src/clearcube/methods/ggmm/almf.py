@@ -11,16 +11,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, namespace
+from clearcube.engine.arrays import Array, asarray_like, bounded, namespace
 from clearcube.engine.threads import blocks, parallel_map
-from clearcube.methods.ggmm.generalized import NoiseMixture
 from clearcube.methods.ggmm.reweighted import Matrix
 
 STEPS = 20
 RATE = 1.0
 CLIP = 10.0
 MOMENTUM_DECAY = 0.6
-ENERGY_DECAY = 0.999
+SECOND_MOMENT_DECAY = 0.999
 # Below this gradient the steps shrink with it, which lets the factors come to rest.
 EPSILON = 1.0
 LOOKAHEAD_EVERY = 5
@@ -32,35 +31,38 @@ class Adam:
 
     fast: Array
     slow: Array
-    error: Array
+    standard_error: Array
     momentum: Array | float = 0.0
-    energy: Array | float = 0.0
+    second_moment: Array | float = 0.0
 
     def stepped(self, gradient: Array, step: int) -> "Adam":
         """The state after step number `step`, counted from 1."""
         xp = namespace(gradient)
-        gradient = xp.clip(gradient * self.error, -CLIP, CLIP)
+        gradient = bounded(gradient * self.standard_error, -CLIP, CLIP)
         momentum = MOMENTUM_DECAY * self.momentum + (1 - MOMENTUM_DECAY) * gradient
-        energy = ENERGY_DECAY * self.energy + (1 - ENERGY_DECAY) * gradient**2
+        second_moment = SECOND_MOMENT_DECAY * self.second_moment + (1 - SECOND_MOMENT_DECAY) * gradient**2
         direction = (
-            momentum / (1 - MOMENTUM_DECAY**step) / (xp.sqrt(energy / (1 - ENERGY_DECAY**step)) + EPSILON)
+            momentum
+            / (1 - MOMENTUM_DECAY**step)
+            / (xp.sqrt(second_moment / (1 - SECOND_MOMENT_DECAY**step)) + EPSILON)
         )
         rate = RATE * float(1 + np.cos(np.pi * (step - 1) / STEPS)) / 2
-        fast, slow = self.fast - rate * self.error * direction, self.slow
+        fast, slow = self.fast - rate * self.standard_error * direction, self.slow
         if step % LOOKAHEAD_EVERY == 0:
             fast = slow = slow + (fast - slow) / 2
-        return replace(self, fast=fast, slow=slow, momentum=momentum, energy=energy)
+        return replace(self, fast=fast, slow=slow, momentum=momentum, second_moment=second_moment)
 
 
-def almf(
-    matrix: Matrix, left: Array, right: Array, ridge: np.ndarray, mixture: NoiseMixture
-) -> tuple[Array, Array]:
+def almf(matrix: Matrix, left: Array, right: Array, ridge: np.ndarray) -> tuple[Array, Array]:
     """Algorithm 1 of the paper: `STEPS` steps for U and V together."""
     xp = namespace(left)
     cuts, decay = blocks(matrix.values), asarray_like(left, ridge)
 
     def weigh(rows: slice) -> tuple[Array, Array]:
-        return matrix.rows(rows).parabola(left[rows, :] @ right.T, mixture)[1:]
+        """w and w·x of the parabola w (x − fit)² / 2 that stands in for each value's loss."""
+        fit = left[rows, :] @ right.T
+        _, slope, weights = matrix.rows(rows).misfit(fit)
+        return weights, weights * fit + slope
 
     weighed = list(zip(cuts, parallel_map(weigh, cuts), strict=True))
 

@@ -2,22 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, namespace
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace
 from clearcube.engine.contract import Finding, Method, Model, Request, Restored, Strip, Wanted
 from clearcube.engine.converge import Run, converge
 from clearcube.engine.threads import add, blocks, parallel_map
-from clearcube.linalg.principal import QUIETEST, SHORTEST_SIDE, Principal, analyse_cube
+from clearcube.linalg.principal import QUIETEST, SHORTEST_SIDE, Principal, analyse_cube, component_images
 from clearcube.methods import options
 from clearcube.methods.mgmm import variational
 from clearcube.methods.mgmm.spectra import ABSURD, Assigner, ComponentMoments
 from clearcube.methods.mgmm.variational import Posterior
-from clearcube.methods.mgmm.wishart import group_by_level, make_prior
+from clearcube.methods.mgmm.wishart import GaussianWishart, group_by_level, make_prior
 from clearcube.methods.unchanged import Unchanged
 
 State: TypeAlias = tuple[Posterior, tuple[float, ...]]
@@ -26,8 +26,10 @@ State: TypeAlias = tuple[Posterior, tuple[float, ...]]
 COMPONENTS = 3
 PRIOR_STRENGTH = 2.0
 MAX_ITER = 50
-# The rise of the bound in one iteration, in nats for each value, at which the fit has settled.
+# The change of the bound in one iteration, in nats for each value, at which the fit has settled.
 TOLERANCE = 1e-4
+# In noise levels.
+OUTLIER = 4.0
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,12 @@ class GaussianMixture:
     means: np.ndarray
     covariances: np.ndarray
 
+    @classmethod
+    def of(cls, posterior: GaussianWishart) -> "GaussianMixture":
+        """The components that hold any pixels."""
+        used = posterior.concentration >= min(0.5, posterior.concentration.max())
+        return cls(posterior.weights[used], posterior.mean[used], posterior.covariance[used])
+
     @property
     def variances(self) -> np.ndarray:
         """(components, bands)"""
@@ -46,22 +54,21 @@ class GaussianMixture:
 
 @dataclass(frozen=True, kw_only=True)
 class Mgmm(Model):
-    """A denoised pixel is centre + basis @ its coefficients."""
+    """The global factors of the posterior. A denoised pixel is centre + basis @ its coefficients."""
 
     basis: np.ndarray
+    basis_covariance: np.ndarray
     centre: np.ndarray
-    mixture: GaussianMixture
+    gamma: np.ndarray
+    noise_posterior: GaussianWishart
     bounds: tuple[float, ...]
     """The evidence lower bound of the sample after each iteration, in standard units."""
     prior_strength: float
-    posterior: Posterior
-    assigner: Assigner
 
     @classmethod
     def of(cls, run: Run[State], prior_strength: float) -> "Mgmm":
-        q = variational.update_coefficients(run.state[0])
-        used = q.moments.counts >= min(0.5, q.moments.counts.max())
-        mixture = GaussianMixture(q.noise.weights[used], q.noise.mean[used], q.noise.covariance[used])
+        q, bounds = run.state
+        mixture = GaussianMixture.of(q.noise)
         shares = ", ".join(f"{weight:.1%}" for weight in mixture.weights)
         return cls(
             noise=np.sqrt(mixture.weights @ (mixture.variances + mixture.means**2)),
@@ -70,22 +77,71 @@ class Mgmm(Model):
             converged=run.converged,
             findings=(Finding(f"Gaussian noise spectra in shares of {shares}"),),
             basis=q.basis,
+            basis_covariance=q.basis_covariance,
             centre=q.centre,
-            mixture=mixture,
-            bounds=run.state[1],
+            gamma=q.gamma,
+            noise_posterior=q.noise,
+            bounds=bounds,
             prior_strength=prior_strength,
-            posterior=q,
-            assigner=variational.assigner(q),
         )
+
+    @property
+    def mixture(self) -> GaussianMixture:
+        return GaussianMixture.of(self.noise_posterior)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """With no pixels assigned, so its prior plays no part."""
+        noise = self.noise_posterior
+        return variational.begin(noise, noise, self.centre, self.basis, self.basis_covariance, self.gamma)
+
+    @cached_property
+    def assigner(self) -> Assigner:
+        return variational.assigner(self.posterior)
 
     def apply(self, strip: Strip, wanted: Wanted) -> Restored:
         xp = namespace(strip.values)
-        parts = _each_block(self.assigner.coefficients, strip)
-        coefficients = xp.astype(xp.concat(parts), strip.values.dtype)
-        values = coefficients @ asarray_like(coefficients, self.basis.T)
+
+        def of_block(pixels: Array, missing: Array | None) -> list[Array]:
+            responsibilities, means = self.assigner.coefficients(pixels, missing)
+            parts = [xp.sum(responsibilities * means, axis=0)]
+            return (
+                [*parts, self._uncertainty(responsibilities, means, missing)] if wanted.uncertainty else parts
+            )
+
+        by_part = zip(*_each_block(of_block, strip), strict=True)
+        coefficients, *uncertainty = (
+            xp.reshape(xp.concat(parts), (*strip.values.shape[:2], -1)) for parts in by_part
+        )
+        values = band_matmul(coefficients, self.basis.T)
         values += asarray_like(values, self.centre)
-        shape = strip.values.shape
-        return Restored(xp.reshape(values, shape), coefficients=xp.reshape(coefficients, (*shape[:2], -1)))
+        images = (
+            component_images(coefficients, self.basis, 1 / self.gamma, self.noise)
+            if wanted.components
+            else None
+        )
+        return Restored(
+            values,
+            coefficients=coefficients,
+            uncertainty=uncertainty[0] if uncertainty else None,
+            components=images,
+        )
+
+    def _uncertainty(self, responsibilities: Array, means: Array, missing: Array | None) -> Array:
+        """The posterior deviation of centre + V u: within the components, between them, and from V."""
+        xp, noise = namespace(means), self.noise_posterior
+        precisions = noise.precision.diagonal(0, 1, 2)
+        within = np.vecdot(self.basis @ self.posterior.covariance, self.basis)
+        variance = band_matmul(responsibilities[:, :, 0].T, within)
+        if missing is not None:
+            # q(u) is blind to gaps, so it is widened by the share of the information that they lack.
+            leverage = noise.weights @ (within * precisions)
+            lost = xp.astype(missing, means.dtype) @ asarray_like(means, leverage / leverage.sum())
+            variance /= xp.maximum(1 - lost, 1 / leverage.size)[:, None]
+        mean = xp.sum(responsibilities * means, axis=0)
+        variance += xp.sum(responsibilities * band_matmul(means - mean, self.basis.T) ** 2, axis=0)
+        variance += band_matmul(mean**2, self.basis_covariance.diagonal(0, 1, 2).T)
+        return xp.sqrt(variance + asarray_like(means, 1 / (noise.concentration @ precisions)))
 
     def survey(self, strip: Strip) -> ComponentMoments:
         return _moments(self.assigner, strip)
@@ -94,9 +150,11 @@ class Mgmm(Model):
         q = variational.rebalance(replace(self.posterior, moments=statistics))
         # The prior is scaled anew, since the sample missed the faults of most columns.
         counts, _, squares = q.noise_moments
-        variances = np.einsum("kbb->kb", squares + q.noise.covariance) / (counts[:, None] + 1)
-        q = variational.settle(replace(q, prior=make_prior(counts + 1, variances, self.prior_strength)))
-        return self.of(Run((q, self.bounds), self.iterations, self.converged), self.prior_strength)
+        squares += q.noise.covariance
+        variances = squares.diagonal(0, 1, 2) / (counts[:, None] + 1)
+        prior = make_prior(counts + 1, variances, squares.sum(axis=0), self.prior_strength)
+        run = Run((variational.settle(replace(q, prior=prior)), self.bounds), self.iterations, self.converged)
+        return self.of(run, self.prior_strength)
 
     def density(self, residual: np.ndarray, band: int) -> np.ndarray:
         variances = self.mixture.variances[:, band]
@@ -110,7 +168,7 @@ class Mgmm(Model):
 
 
 def fit(sample: Strip, request: Request) -> Model:
-    """Algorithm 1 of the paper, with the updates of `lowrank.variational`."""
+    """Algorithm 1 of the paper, with the updates of `variational`."""
     components = options.components(request, COMPONENTS)
     strength = request.options.get("prior_strength", PRIOR_STRENGTH)
     if not isinstance(strength, Real) or not 0 <= float(strength) <= 1000:
@@ -120,15 +178,15 @@ def fit(sample: Strip, request: Request) -> Model:
         raise ValueError(
             f"method 'mgmm' needs {SHORTEST_SIDE} or more bands that vary, got {bands}: use 'auto' or 'ggmm'"
         )
-    start = analyse_cube(sample, per_band=True, rank=request.rank)
+    start = analyse_cube(sample, request, per_band=True)
     if start is None:
         return Unchanged.of(bands, options.NOT_SEPARABLE)
 
     def iterate(state: State) -> tuple[State, float]:
         q, bounds = variational.settle(assign(state[0], sample)), state[1]
-        bound = variational.bound(q)
-        rise = (bound - bounds[-1]) / (q.moments.counts.sum() * bands) if bounds else np.inf
-        return (q, (*bounds, bound)), rise
+        bound = variational.elbo(q)
+        change = abs(bound - bounds[-1]) / (q.moments.counts.sum() * bands) if bounds else np.inf
+        return (q, (*bounds, bound)), change
 
     first: State = (initial_posterior(start, components, float(strength)), ())
     max_iter = request.max_iter or MAX_ITER
@@ -138,12 +196,19 @@ def fit(sample: Strip, request: Request) -> Model:
 
 def initial_posterior(start: Principal, components: int, strength: float) -> Posterior:
     """Priors scaled to the noise that the start found, and its components as the basis."""
-    residual = start.residual[~np.any(np.abs(start.residual) > ABSURD, axis=1)]
-    shares, variances = group_by_level(residual / (start.noise * np.sqrt(1 - start.leverage)), components)
-    counts = shares * start.rows
-    loadings = start.directions[:, : start.rank] * np.sqrt(start.eigenvalues[: start.rank])
-    prior = make_prior(counts, np.maximum(variances * start.noise**2, QUIETEST**2), strength)
-    return variational.begin(prior, counts, start.centre, start.noise[:, None] * loadings)
+    residual = start.residual[~np.any(np.abs(start.residual) > ABSURD, axis=1)] / start.noise
+    shares, variances = group_by_level(residual / np.sqrt(1 - start.leverage), components)
+    counts, directions = shares * start.rows, start.directions[:, : start.rank]
+    # The residual shows nothing of the noise within the scene's subspace, which is taken to be white.
+    limited = np.nan_to_num(residual).clip(-OUTLIER, OUTLIER)
+    measured = (
+        limited.T @ limited / len(limited) + directions @ directions.T + QUIETEST * np.eye(len(directions))
+    )
+    prior = make_prior(counts, np.maximum(variances * start.noise**2, QUIETEST**2), measured, strength)
+    loadings = start.noise[:, None] * directions * np.sqrt(start.eigenvalues[: start.rank])
+    noise = replace(prior, concentration=prior.concentration + counts)
+    known_exactly = np.zeros((*loadings.shape, start.rank))
+    return variational.begin(prior, noise, start.centre, loadings, known_exactly, np.ones(start.rank))
 
 
 def assign(q: Posterior, sample: Strip) -> Posterior:
@@ -169,4 +234,4 @@ def _each_block(function: Callable[[Array, Array | None], Any], strip: Strip) ->
     )
 
 
-METHOD = Method(fit, options=("components", "prior_strength"), surveys=True)
+METHOD = Method(fit, options=("components", "prior_strength", "noise"), surveys=True)

@@ -1,21 +1,24 @@
 """The pass of `mgmm` over the pixels: which component each belongs to, and the moments that follow.
 
-These are block functions for any array namespace. They work in float64, because the noise is found as a
-small difference of the moments.
+These are block functions for any array namespace. The moments are in float64, because the noise is found as
+a small difference between them.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, namespace, to_host_float64
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host_float64
 from clearcube.linalg.conjugate import conjugate_gradient
 
 # In nats for each pixel: how near the filled values come to their optimum.
 FILL_TOLERANCE = 1e-3
 # No measurement lies this many spreads out, and its square would drown the other pixels' moments.
 ABSURD = 1e4
+# A pixel with less responsibility than this is left out of a component's moments.
+NEGLIGIBLE = 1e-9
 
 
 class ComponentMoments(NamedTuple):
@@ -41,57 +44,61 @@ class ComponentMoments(NamedTuple):
 
 @dataclass(frozen=True)
 class Assigner:
-    """Pixel y belongs to component k in proportion to exp(level_k − dᵀ precision_k d / 2), d = y − mean_k."""
+    """Pixel y belongs to component k in proportion to exp(level_k − |d whitener_k|² / 2), d = y − mean_k."""
 
     centre: np.ndarray
     """What is taken from a pixel to give y."""
     level: np.ndarray
     mean: np.ndarray
-    precision: np.ndarray
+    whitener: np.ndarray
     """With the pixel's coefficients integrated out."""
     gap_variance: np.ndarray
     """The posterior variance of a missing value, by component and band."""
     gain: np.ndarray
     """Within component k, the pixel's coefficients are gain_k d."""
 
+    @cached_property
+    def precision(self) -> np.ndarray:
+        return self.whitener @ self.whitener.mT
+
     def moments(self, pixels: Array, missing: Array | None) -> ComponentMoments:
         """The moments of a block of pixels."""
         xp = namespace(pixels)
-        pixels = self._centred(pixels)
-        filled, shares = self._assign(pixels, missing)
+        pixels = pixels - asarray_like(pixels, self.centre)
+        filled, responsibilities = self._assign(pixels, missing)
         unused = xp.any(xp.abs(pixels) > ABSURD, axis=1)
         if missing is not None:
             unused = unused | xp.all(missing, axis=1)
-        shares = xp.where(unused, 0.0, shares)
+        responsibilities = xp.where(unused | (responsibilities <= NEGLIGIBLE), 0.0, responsibilities)
         sums, squares = [], []
         for index, values in enumerate(filled):
-            weighted = values * xp.sqrt(shares[index, :, None])
-            sums.append(to_host_float64(shares[index, :] @ values))
+            members = xp.nonzero(responsibilities[index, :])[0]
+            roots = xp.sqrt(xp.take(responsibilities[index, :], members))
+            weighted = xp.astype(xp.take(values, members, axis=0), xp.float64)
+            weighted *= roots[:, None]
+            sums.append(to_host_float64(roots @ weighted))
             squares.append(to_host_float64(weighted.T @ weighted))
         gaps = (
-            0 * self.mean if missing is None else to_host_float64(shares @ xp.astype(missing, shares.dtype))
+            0 * self.mean
+            if missing is None
+            else to_host_float64(responsibilities @ xp.astype(missing, responsibilities.dtype))
         )
         entropy = np.sum(gaps * (1 + np.log(2 * np.pi * self.gap_variance))) / 2
-        entropy -= to_host_float64(xp.sum(shares * xp.log(xp.maximum(shares, 1e-300))))
-        counts = to_host_float64(xp.sum(shares, axis=1))
+        entropy -= to_host_float64(xp.sum(responsibilities * xp.log(xp.maximum(responsibilities, 1e-300))))
+        counts = to_host_float64(xp.sum(responsibilities, axis=1))
         return ComponentMoments(
             counts, np.stack(sums), np.stack(squares), gaps * self.gap_variance, float(entropy)
         )
 
-    def coefficients(self, pixels: Array, missing: Array | None) -> Array:
-        """The posterior mean of each pixel's coefficients."""
-        pixels = self._centred(pixels)
-        filled, shares = self._assign(pixels, missing)
-        return sum(
-            shares[index, :, None]
-            * (values @ asarray_like(pixels, gain.T) - asarray_like(pixels, gain @ mean))
-            for index, (values, gain, mean) in enumerate(zip(filled, self.gain, self.mean, strict=True))
-        )
-
-    def _centred(self, pixels: Array) -> Array:
+    def coefficients(self, pixels: Array, missing: Array | None) -> tuple[Array, Array]:
+        """Each pixel's responsibilities, (components, pixels, 1), and its mean coefficients under each."""
         xp = namespace(pixels)
-        exact = xp.astype(pixels, xp.float64)
-        return exact - asarray_like(exact, self.centre)
+        filled, responsibilities = self._assign(pixels - asarray_like(pixels, self.centre), missing)
+        means = [
+            band_matmul(values, gain.T) - asarray_like(pixels, gain @ mean)
+            for values, gain, mean in zip(filled, self.gain, self.mean, strict=True)
+        ]
+        return xp.astype(responsibilities[:, :, None], pixels.dtype), xp.stack(means)
 
     def _assign(self, pixels: Array, missing: Array | None) -> tuple[list[Array], Array]:
         """The pixels as each component fills their gaps, and the (components, pixels) responsibilities."""
@@ -101,14 +108,14 @@ class Assigner:
             missing = None
         filled = [pixels if missing is None else self._fill(pixels, missing, index) for index in components]
         if len(filled) == 1:
-            return filled, xp.ones_like(pixels[None, :, 0])
+            return filled, xp.ones_like(pixels[None, :, 0], dtype=xp.float64)
         scores = []
         for index in components:
-            offsets = filled[index] - asarray_like(pixels, self.mean[index])
-            score = -xp.vecdot(offsets @ asarray_like(pixels, self.precision[index]), offsets) / 2
+            white = band_matmul(filled[index] - asarray_like(pixels, self.mean[index]), self.whitener[index])
+            score = -xp.astype(xp.vecdot(white, white), xp.float64) / 2
             if missing is not None:
                 widths = np.log(2 * np.pi * self.gap_variance[index]) / 2
-                score += xp.astype(missing, pixels.dtype) @ asarray_like(pixels, widths)
+                score += xp.astype(missing, score.dtype) @ asarray_like(score, widths)
             scores.append(score + float(self.level[index]))
         stacked = xp.stack(scores)
         odds = xp.exp(xp.maximum(stacked - xp.max(stacked, axis=0), -200.0))
@@ -117,10 +124,12 @@ class Assigner:
     def _fill(self, pixels: Array, missing: Array, index: int) -> Array:
         """`pixels` with each gap at its most probable value under one component."""
         xp = namespace(pixels)
-        mean, precision = asarray_like(pixels, self.mean[index]), asarray_like(pixels, self.precision[index])
-        gaps = xp.astype(missing, pixels.dtype)
-        variance = gaps * asarray_like(pixels, self.gap_variance[index])
-        offsets = xp.where(missing, 0.0, pixels - mean)
+        gappy = xp.any(missing, axis=1)
+        exact, missing = xp.astype(pixels[gappy], xp.float64), missing[gappy]
+        mean, precision = (asarray_like(exact, part[index]) for part in (self.mean, self.precision))
+        gaps = xp.astype(missing, exact.dtype)
+        variance = gaps * asarray_like(exact, self.gap_variance[index])
+        offsets = xp.where(missing, 0.0, exact - mean)
         guesses = conjugate_gradient(
             lambda guess: gaps * (guess @ precision),
             lambda pull: variance * pull,
@@ -128,4 +137,6 @@ class Assigner:
             tolerance=FILL_TOLERANCE,
             max_iter=100,
         )
-        return mean + offsets + guesses
+        filled = xp.asarray(pixels, copy=True)
+        filled[gappy] = xp.astype(mean + offsets + guesses, pixels.dtype)
+        return filled

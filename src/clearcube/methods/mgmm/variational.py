@@ -6,7 +6,7 @@
     q = Π q(z) q(u | z) q(gaps | z) · Π q(row of V) · q(π) Π q(μ_k, Λ_k) · Π q(γ)
 
 Within a component, u is affine in y. So every update but the assignment needs only the components' moments,
-and costs nothing per pixel. Each update takes a `Posterior` and returns one whose `bound` is no lower.
+and costs nothing per pixel. Each update takes a `Posterior` and returns one whose `elbo` is no lower.
 """
 
 from dataclasses import dataclass, replace
@@ -36,9 +36,9 @@ class Posterior:
     moments: ComponentMoments
     gain: np.ndarray
     shift: np.ndarray
-    spread: np.ndarray
+    covariance: np.ndarray
     basis: np.ndarray
-    basis_spread: np.ndarray
+    basis_covariance: np.ndarray
     """(bands, rank, rank): the covariance of each row of V."""
     gamma_shape: float
     gamma_rate: np.ndarray
@@ -61,13 +61,13 @@ class Posterior:
         return (
             first,
             cross,
-            self.gain @ cross + _outer(self.shift, first) + counts[:, None, None] * self.spread,
+            self.gain @ cross + _outer(self.shift, first) + counts[:, None, None] * self.covariance,
         )
 
     @property
     def grams(self) -> tuple[np.ndarray, np.ndarray]:
         """E[UᵀU] and E[VᵀV]."""
-        return self.coefficient_moments[2].sum(axis=0), self.basis.T @ self.basis + self.basis_spread.sum(
+        return self.coefficient_moments[2].sum(axis=0), self.basis.T @ self.basis + self.basis_covariance.sum(
             axis=0
         )
 
@@ -79,18 +79,18 @@ class Posterior:
         squares = self.moments.squares + half + half.mT
         bands = np.arange(len(self.basis))
         squares[:, bands, bands] += self.moments.gap_variance + np.einsum(
-            "brs,krs->kb", self.basis_spread, second
+            "brs,krs->kb", self.basis_covariance, second
         )
         return self.moments.counts, self.moments.sums - first @ self.basis.T, squares
 
 
-def bound(q: Posterior) -> float:
+def elbo(q: Posterior) -> float:
     """The evidence lower bound, E[ln p(Y, everything)] + the entropy of q, with all its constants."""
     counts = q.moments.counts
     entries = counts.sum() + len(q.basis)
     log_gamma = digamma(q.gamma_shape) - np.log(q.gamma_rate)
     factors = entries * np.sum(1 + log_gamma) - q.gamma @ np.diag(sum(q.grams))
-    factors += counts @ np.linalg.slogdet(q.spread)[1] + np.linalg.slogdet(q.basis_spread)[1].sum()
+    factors += counts @ np.linalg.slogdet(q.covariance)[1] + np.linalg.slogdet(q.basis_covariance)[1].sum()
     gammas = VAGUE * np.log(VAGUE) - gammaln(VAGUE) + VAGUE * (log_gamma - q.gamma)
     gammas += gammaln(q.gamma_shape) + q.gamma_shape * (1 - digamma(q.gamma_shape))
     noise = q.noise.expected_log_likelihood(*q.noise_moments) - q.noise.divergence(q.prior)
@@ -105,28 +105,27 @@ def update_noise(q: Posterior) -> Posterior:
 def update_coefficients(q: Posterior) -> Posterior:
     """q(u | z)."""
     weighted = q.basis.T @ q.noise.precision
-    uncertain = np.einsum("kbb,brs->krs", q.noise.precision, q.basis_spread)
-    spread = np.linalg.inv(weighted @ q.basis + uncertain + np.diag(q.gamma))
-    gain = spread @ weighted
-    return replace(q, gain=gain, shift=-np.einsum("krb,kb->kr", gain, q.noise.mean), spread=spread)
+    covariance = np.linalg.inv(weighted @ q.basis + _prior_precision(q))
+    gain = covariance @ weighted
+    return replace(q, gain=gain, shift=-np.einsum("krb,kb->kr", gain, q.noise.mean), covariance=covariance)
 
 
 def update_basis(q: Posterior) -> Posterior:
     """q(V). Λ couples the means of its rows: Σ_k Λ_k V S_k + V Γ = Σ_k Λ_k Σ r (y − m_k) uᵀ."""
     first, cross, second = q.coefficient_moments
     precision = q.noise.precision
-    spread = np.linalg.inv(np.einsum("kbb,krs->brs", precision, second) + np.diag(q.gamma))
+    covariance = np.linalg.inv(np.tensordot(precision.diagonal(0, 1, 2).T, second, 1) + np.diag(q.gamma))
 
     def multiply(flat: np.ndarray) -> np.ndarray:
         basis = flat.reshape(q.basis.shape)
         return ((precision @ basis @ second).sum(axis=0) + basis * q.gamma).reshape(1, -1)
 
     def precondition(flat: np.ndarray) -> np.ndarray:
-        return (spread @ flat.reshape(*q.basis.shape, 1)).reshape(1, -1)
+        return (covariance @ flat.reshape(*q.basis.shape, 1)).reshape(1, -1)
 
     right = (precision @ (cross - _outer(q.noise.mean, first))).sum(axis=0).reshape(1, -1)
     step = conjugate_gradient(multiply, precondition, right - multiply(q.basis), tolerance=1e-6, max_iter=30)
-    return replace(q, basis=q.basis + step.reshape(q.basis.shape), basis_spread=spread)
+    return replace(q, basis=q.basis + step.reshape(q.basis.shape), basis_covariance=covariance)
 
 
 def update_centre(q: Posterior) -> Posterior:
@@ -151,8 +150,8 @@ def rebalance(q: Posterior) -> Posterior:
     """
     of_u, of_v = q.grams
     root = np.linalg.cholesky(of_v)
-    energies, turn = np.linalg.eigh(root.T @ of_u @ root)
-    stretch = (q.moments.counts.sum() / len(q.basis) / energies) ** 0.25
+    eigenvalues, turn = np.linalg.eigh(root.T @ of_u @ root)
+    stretch = (q.moments.counts.sum() / len(q.basis) / eigenvalues) ** 0.25
     forward = (root @ turn * stretch)[:, ::-1]
     return update_gamma(_transformed(q, forward, np.linalg.inv(forward).T))
 
@@ -173,7 +172,7 @@ def settle(q: Posterior) -> Posterior:
     while q.rank > 1:
         kept = np.eye(q.rank)[:, :-1]
         smaller = sweep(_transformed(replace(q, gamma_rate=q.gamma_rate[:-1]), kept, kept))
-        if bound(smaller) < bound(q):
+        if elbo(smaller) < elbo(q):
             break
         q = smaller
     return q
@@ -182,32 +181,39 @@ def settle(q: Posterior) -> Posterior:
 def assigner(q: Posterior) -> Assigner:
     """The best q(z) and q(gaps | z) for any pixel, given a q(u | z) that was just updated."""
     precision = q.noise.precision
+    # Its inverse is Λ − Λ V gain, a difference that rounding could leave indefinite.
+    inverse_prior = np.linalg.inv(_prior_precision(q))
+    marginal = q.noise.covariance + q.basis @ inverse_prior @ q.basis.T
     return Assigner(
-        level=q.noise.log_peak + np.linalg.slogdet(q.spread)[1] / 2,
+        level=q.noise.log_peak + np.linalg.slogdet(q.covariance)[1] / 2,
         centre=q.centre,
         mean=q.noise.mean,
-        precision=precision - precision @ q.basis @ q.gain,
+        whitener=np.linalg.inv(np.linalg.cholesky(marginal)).mT,
         gap_variance=1 / np.diagonal(precision, axis1=1, axis2=2),
         gain=q.gain,
     )
 
 
-def begin(prior: GaussianWishart, counts: np.ndarray, centre: np.ndarray, loadings: np.ndarray) -> Posterior:
-    """The posterior before any pixel is assigned, for a scene whose covariance is loadings @ loadingsᵀ."""
-    (components, bands), rank = prior.mean.shape, loadings.shape[1]
-    return Posterior(
-        prior=prior,
-        noise=replace(prior, concentration=prior.concentration + counts),
-        centre=centre,
-        moments=ComponentMoments(0 * counts, 0 * prior.mean, 0 * prior.scatter, 0 * prior.mean, 0.0),
-        gain=np.zeros((components, rank, bands)),
-        shift=np.zeros((components, rank)),
-        spread=np.zeros((components, rank, rank)),
-        basis=loadings,
-        basis_spread=np.zeros((bands, rank, rank)),
-        gamma_shape=1.0,
-        gamma_rate=np.ones(rank),
+def begin(
+    prior: GaussianWishart,
+    noise: GaussianWishart,
+    centre: np.ndarray,
+    basis: np.ndarray,
+    basis_covariance: np.ndarray,
+    gamma: np.ndarray,
+) -> Posterior:
+    """The posterior with these global factors, before any pixel is assigned."""
+    none = np.zeros(len(noise.mean))
+    moments = ComponentMoments(none, 0 * noise.mean, 0 * noise.scatter, 0 * noise.mean, 0.0)
+    blank = Posterior(
+        prior, noise, centre, moments, none, none, none, basis, basis_covariance, 1.0, 1 / gamma
     )
+    return update_coefficients(blank)
+
+
+def _prior_precision(q: Posterior) -> np.ndarray:
+    """For each component, what holds u to zero: γ, and the uncertainty of V."""
+    return np.tensordot(q.noise.precision.diagonal(0, 1, 2), q.basis_covariance, 1) + np.diag(q.gamma)
 
 
 def _transformed(q: Posterior, of_u: np.ndarray, of_v: np.ndarray) -> Posterior:
@@ -216,9 +222,9 @@ def _transformed(q: Posterior, of_u: np.ndarray, of_v: np.ndarray) -> Posterior:
         q,
         gain=of_u.T @ q.gain,
         shift=q.shift @ of_u,
-        spread=of_u.T @ q.spread @ of_u,
+        covariance=of_u.T @ q.covariance @ of_u,
         basis=q.basis @ of_v,
-        basis_spread=of_v.T @ q.basis_spread @ of_v,
+        basis_covariance=of_v.T @ q.basis_covariance @ of_v,
     )
 
 

@@ -15,6 +15,7 @@ from clearcube.engine.converge import converge
 
 # A small α₀ lets a component that is not needed fall empty.
 CONCENTRATION = 1e-3
+LEAST_HOLD = 2.0
 
 
 @dataclass(frozen=True)
@@ -98,19 +99,27 @@ class GaussianWishart:
         return float(dirichlet + np.sum(gaussian + wishart) / 2)
 
 
-def make_prior(counts: np.ndarray, variances: np.ndarray, strength: float) -> GaussianWishart:
-    """A prior around uncorrelated noise of `variances`, for components of about `counts` pixels.
+def make_prior(
+    counts: np.ndarray, variances: np.ndarray, measured: np.ndarray, strength: float
+) -> GaussianWishart:
+    """A prior around noise of `variances`, for components of about `counts` pixels.
 
-    A free covariance would swallow the scene, so ν₀ counts for `strength` pixels for each real one.
+    A free covariance would swallow the scene, so ν₀ counts for `strength` pixels for each one of the scene,
+    and never for fewer than `LEAST_HOLD`. Below that, the prior's correlation moves from none to that of the
+    covariance `measured`, so that a lone component's is still shrunk by 1 + strength.
     """
     components, bands = variances.shape
-    degrees = bands + strength * counts
+    held = max(strength, LEAST_HOLD) * counts.sum()
+    trust = max(1 - strength / LEAST_HOLD, 0) / (1 + strength) * held / (bands + held)
+    deviations = np.sqrt(np.diag(measured))
+    correlation = trust * measured / np.outer(deviations, deviations) + (1 - trust) * np.eye(bands)
+    roots = np.sqrt((bands + held) * variances)
     return GaussianWishart(
         concentration=np.full(components, CONCENTRATION),
         mean=np.zeros_like(variances),
         mean_strength=np.full(components, counts.sum()),
-        degrees=degrees,
-        scatter=(degrees[:, None] * variances)[:, :, None] * np.eye(bands),
+        degrees=np.full(components, bands + held),
+        scatter=roots[:, :, None] * correlation * roots[:, None, :],
     )
 
 
