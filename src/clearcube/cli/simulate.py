@@ -49,7 +49,10 @@ def simulate_command(
     Cases:
       iid, noniid, stripes, deadlines, impulse, mixture   the mgmm paper's six
       photo1, photo2, photo3, photo4                      the ggmm paper's four
-      heavy, random_impulse, photon, correlated
+      heavy, random_impulse                               dense impulses
+      photon, quiet, few_photons, correlated              sensor noise
+      detectors, two_levels, flat_field                   uneven detectors
+      nearest, bilinear, mapped_stripes                   resampled products
     """
     import numpy as np
 

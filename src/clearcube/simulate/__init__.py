@@ -8,11 +8,18 @@ from clearcube.simulate.models import (
     DeadLines,
     Gaussian,
     Impulses,
-    Mixture,
-    Noise,
     Photon,
     Stripes,
     Uniform,
+)
+from clearcube.simulate.noise import Mixture, Noise
+from clearcube.simulate.products import (
+    DetectorGains,
+    ObliqueStripes,
+    Panels,
+    Poisson,
+    Resampled,
+    UnevenDetectors,
 )
 
 __all__ = [
@@ -20,12 +27,18 @@ __all__ = [
     "BandGaussian",
     "Correlated",
     "DeadLines",
+    "DetectorGains",
     "Gaussian",
     "Impulses",
     "Mixture",
     "Noise",
+    "ObliqueStripes",
+    "Panels",
     "Photon",
+    "Poisson",
+    "Resampled",
     "Stripes",
+    "UnevenDetectors",
     "Uniform",
     "add_noise",
 ]

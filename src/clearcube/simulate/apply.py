@@ -10,7 +10,7 @@ from clearcube.engine.arrays import Array
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.inputs.source import Source
 from clearcube.simulate.cases import by_name
-from clearcube.simulate.models import CubeTraits, Noise
+from clearcube.simulate.noise import CleanBlock, CubeTraits, Noise
 
 
 def add_noise(cube: Array, noise: Noise | str, *, seed: int = 0, mask: Array | None = None) -> Array:
@@ -36,13 +36,14 @@ def noisy_strips(source: Source, noise: Noise | str, seed: int) -> Iterator[tupl
     low, high = source.ranges.limits
     span = high - low
     fill = (source.ranges.low < low) | (source.ranges.high > high)
-    scene = CubeTraits(*source.shape[1:], low / span, cache(partial(_band_means, source, span, fill)))
+    scene = CubeTraits(*source.shape, low / span, cache(partial(_band_means, source, span, fill)))
     damage = model.draw(scene, np.random.default_rng([seed, 0]))
 
     def make(strip: np.ndarray, out: np.ndarray, start: int, block: slice) -> None:
         clean = _in_spans(strip[block], span, fill)
         noisy = clean.copy()
-        damage(noisy, clean, np.random.default_rng([seed, 1 + start + block.start]))
+        row = start + block.start
+        damage(noisy, CleanBlock(clean, row, np.random.default_rng([seed, 1 + row])))
         # Values that the model left alone keep their last bit, and missing ones stay missing.
         np.multiply(noisy, span, out=out[block])
         np.copyto(out[block], strip[block], where=noisy == clean)

@@ -6,11 +6,18 @@ from clearcube.simulate.models import (
     DeadLines,
     Gaussian,
     Impulses,
-    Mixture,
-    Noise,
     Photon,
     Stripes,
     Uniform,
+)
+from clearcube.simulate.noise import Mixture, Noise
+from clearcube.simulate.products import (
+    DetectorGains,
+    ObliqueStripes,
+    Panels,
+    Poisson,
+    Resampled,
+    UnevenDetectors,
 )
 
 GREY_LEVEL = 1 / 255
@@ -45,6 +52,14 @@ CASES: dict[str, Noise] = {
     "random_impulse": BandGaussian() + Impulses((0.1, 0.3), any_value=True),
     "photon": Photon(),
     "correlated": Correlated(),
+    "quiet": Photon((30, 40), dark=0.3),
+    "few_photons": Poisson(),
+    "detectors": UnevenDetectors(),
+    "two_levels": Panels(),
+    "flat_field": DetectorGains(pedestal=0.3) + Gaussian(0.01),
+    "nearest": Resampled(zoom=1.5, interpolation="nearest"),
+    "bilinear": Resampled(),
+    "mapped_stripes": Resampled(zoom=1) + ObliqueStripes(),
     **PHOTO_CASES,
 }
 
