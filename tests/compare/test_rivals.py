@@ -11,7 +11,7 @@ from clearcube.compare.rivals import ggmm_epll, kbr, tdl
 from clearcube.compare.rivals.noise_level import noise_level
 from clearcube.compare.rivals.patch_prior import SHAPES, PatchPrior
 from clearcube.compare.rivals.patches import Canvas, patch_pixels
-from clearcube.compare.rivals.tensors import times
+from clearcube.compare.rivals.tensors import mode_product
 
 RNG = np.random.default_rng
 
@@ -39,7 +39,7 @@ def test_patches_average_back_to_the_cube():
 def test_mode_products(mode, formula):
     tensors = RNG(0).random((2, 3, 4, 5))
     matrices = RNG(1).random((2, 6, tensors.shape[mode]))
-    np.testing.assert_allclose(times(tensors, matrices, mode), np.einsum(formula, matrices, tensors))
+    np.testing.assert_allclose(mode_product(tensors, matrices, mode), np.einsum(formula, matrices, tensors))
 
 
 @pytest.mark.parametrize("bands", [1, 3, 10, 40])

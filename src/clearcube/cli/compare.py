@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     default="auto,mgmm,ggmm",
     show_default=True,
     metavar="A,B",
-    help="Any of auto, mgmm, ggmm and mog, and the rivals tdl, kbr, ggmm-epll and bm4d.",
+    help="auto, mgmm, ggmm, mog; the baselines mnf, savgol; the rivals tdl, kbr, ggmm-epll, bm4d.",
 )
 @click.option(
     "--cases", metavar="X,Y", help="Cases of `clearcube simulate`.  [default: the mgmm paper's six]"

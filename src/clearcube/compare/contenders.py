@@ -11,6 +11,7 @@ import numpy as np
 from clearcube import methods as own
 from clearcube.api import denoise
 from clearcube.compare import rivals
+from clearcube.compare.baselines import BASELINES
 from clearcube.results.result import Result
 
 Denoiser: TypeAlias = Callable[[np.ndarray], Any]
@@ -54,9 +55,13 @@ def _label(method: str | Denoiser) -> str:
 def _by_name(name: str, raw_bands: bool) -> Denoiser:
     if name in own.NAMES:
         return partial(denoise, method=name)
+    if name in BASELINES:
+        return BASELINES[name]
     if name in rivals.NAMES:
         return partial(rivals.denoise, name=name, raw_bands=raw_bands)
-    raise ValueError(f"unknown method {name!r}; choose one of {', '.join(own.NAMES + rivals.NAMES)}")
+    raise ValueError(
+        f"unknown method {name!r}; choose one of {', '.join([*own.NAMES, *BASELINES, *rivals.NAMES])}"
+    )
 
 
 def attempt(method: Denoiser, noisy: np.ndarray) -> Attempt:

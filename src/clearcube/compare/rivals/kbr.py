@@ -13,7 +13,7 @@ import numpy as np
 
 from clearcube.compare.rivals.noise_level import noise_level
 from clearcube.compare.rivals.patches import Canvas, patch_pixels
-from clearcube.compare.rivals.tensors import principal_axes, times, unfold
+from clearcube.compare.rivals.tensors import mode_product, principal_axes, unfold
 from clearcube.engine.threads import CORES, in_order
 
 SIDE, STEP, GROUP_SIZE = 6, 5, 50
@@ -62,7 +62,7 @@ def recover(groups: np.ndarray) -> np.ndarray:
     """The KBR estimate of each of a stack of tensors whose noise has unit variance."""
     # The rank term would remove a group's weaker spectral axes anyway, at many times the cost.
     spectra = principal_axes(groups, -1)[1][..., :SPECTRAL_RANK]
-    return times(_admm(times(groups, spectra.mT, -1)), spectra, -1)
+    return mode_product(_admm(mode_product(groups, spectra.mT, -1)), spectra, -1)
 
 
 def _admm(y: np.ndarray) -> np.ndarray:
@@ -75,7 +75,7 @@ def _admm(y: np.ndarray) -> np.ndarray:
     for _ in range(ITERATIONS):
         target = (y + mu * (m - multipliers).sum(axis=0)) / (1 + 3 * mu)
         for j, mode in enumerate(MODES):
-            rest = times(times(core, u[j - 1], MODES[j - 1]), u[j - 2], MODES[j - 2])
+            rest = mode_product(mode_product(core, u[j - 1], MODES[j - 1]), u[j - 2], MODES[j - 2])
             left, _, right = np.linalg.svd(unfold(target, mode) @ unfold(rest, mode).mT)
             u[j] = left @ right
         core = _expand(target, [axes.mT for axes in u])
@@ -85,7 +85,7 @@ def _admm(y: np.ndarray) -> np.ndarray:
             multipliers[j] += x
             energy, axes = principal_axes(multipliers[j], mode)
             gain = shrinkage(energy, RANK_WEIGHT * ranks[j - 1] * ranks[j - 2] / mu)
-            m[j] = times(multipliers[j], (axes * gain[:, None]) @ axes.mT, mode)
+            m[j] = mode_product(multipliers[j], (axes * gain[:, None]) @ axes.mT, mode)
             ranks[j] = np.maximum(np.count_nonzero(gain, axis=1, keepdims=True), 1)
         multipliers -= m
         multipliers /= PENALTY_GROWTH
@@ -95,7 +95,7 @@ def _admm(y: np.ndarray) -> np.ndarray:
 
 def _expand(core: np.ndarray, factors: list[np.ndarray]) -> np.ndarray:
     for mode, factor in zip(MODES, factors, strict=True):
-        core = times(core, factor, mode)
+        core = mode_product(core, factor, mode)
     return core
 
 

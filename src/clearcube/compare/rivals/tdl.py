@@ -9,7 +9,7 @@ import numpy as np
 from scipy.cluster.vq import vq
 
 from clearcube.compare.rivals.patches import Canvas, patch_pixels
-from clearcube.compare.rivals.tensors import principal_axes, times
+from clearcube.compare.rivals.tensors import mode_product, principal_axes
 from clearcube.engine.threads import CORES, in_order
 
 SIDE, STEP = 6, 3
@@ -64,9 +64,11 @@ def approximate(group: np.ndarray) -> np.ndarray:
         rank = information_rank(energy[:samples], max(samples, len(energy)), cost)
         axes[mode] = vectors[:, :rank].astype(np.float32)
     for mode, other in ((BAND, PATCH), (PATCH, BAND)) * TUCKER_ROUNDS:
-        axes[mode] = principal_axes(times(group, axes[other].T, other), mode)[1][:, : axes[mode].shape[1]]
-    core = times(times(group, axes[BAND].T, BAND), axes[PATCH].T, PATCH)
-    return times(times(core, axes[PATCH], PATCH), axes[BAND], BAND)
+        axes[mode] = principal_axes(mode_product(group, axes[other].T, other), mode)[1][
+            :, : axes[mode].shape[1]
+        ]
+    core = mode_product(mode_product(group, axes[BAND].T, BAND), axes[PATCH].T, PATCH)
+    return mode_product(mode_product(core, axes[PATCH], PATCH), axes[BAND], BAND)
 
 
 def information_rank(energy: np.ndarray, samples: int, cost: float) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def times(tensor: np.ndarray, matrix: np.ndarray, mode: int) -> np.ndarray:
+def mode_product(tensor: np.ndarray, matrix: np.ndarray, mode: int) -> np.ndarray:
     """`tensor` with `matrix` (..., new, old) applied along `mode`."""
     *stack, first, second, third = tensor.shape
     if mode == -1:
