@@ -78,8 +78,8 @@ def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra
 def _strip_height(shape: tuple[int, ...], affordable: int, halo: int) -> int:
     """It does not depend on the number of cores, so neither does any result."""
     rows, cols, bands = shape
-    # Three strips at a time keep two cores busy while one is read or written, unless halos are most of that.
-    together = next((count for count in (3, 2) if affordable >= count * (12 * halo + 1)), 1)
+    # With two strips under way, one is computed while the other is read or written; a third evens that out.
+    together = 3 if affordable >= 3 * (SHORTEST_STRIP + 2 * halo) else 2 if affordable > 16 * halo + 1 else 1
     wanted = max(STRIP_VALUES // (cols * bands), SHORTEST_STRIP if halo else 1)
     if bands > FEW_BANDS and halo:
         wanted = min(wanted, max(TALLEST_STRIP, STRIP_VALUES // (8 * cols * bands)))

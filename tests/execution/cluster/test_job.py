@@ -6,8 +6,10 @@ import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 from planted_scene import assert_denoised, planted, read, save_envi
 
+import clearcube
 from clearcube import denoise_file
 from clearcube.execution.cluster import job
+from clearcube.files.fit import fit_files
 from clearcube.formats import Image
 
 CLEAN, NOISY = planted(130, 28, 24)
@@ -51,6 +53,20 @@ def test_workers_alone_read_and_write_and_match_one_machine(client, scene, tmp_p
         (tmp_path / name).read_text("utf-8").split("</dl>")[1] for name in ("out.html", "local.html")
     )
     assert remote == local
+
+
+def test_a_cluster_fits_several_files_and_applies_the_model_with_a_mask(client, scene, tmp_path):
+    np.save(tmp_path / "mask.npy", np.eye(130, 28, dtype=bool))
+    options = {"mask": tmp_path / "mask.npy", "memory": MEMORY}
+    model = tmp_path / "model.npz"
+    fit_files([scene, scene], model, method="mgmm", scheduler=client.scheduler.address, **options)
+    extras = {name: tmp_path / f"{name}.zarr" for name in ("uncertainty", "factors")}
+    on_cluster(client, scene, model=model, mask=options["mask"], **extras)
+    with clearcube.open(scene) as image:
+        expected = clearcube.denoise(image, model=clearcube.fit(image, image, method="mgmm", **options), **options)
+        arrays = {"out": expected.cube, "uncertainty": expected.uncertainty, "factors": expected.component_images}
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(read(tmp_path / f"{name}.zarr"), array)
 
 
 def test_a_worker_killed_midway_changes_nothing(client, scene, tmp_path):
