@@ -1,10 +1,11 @@
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from clearcube.engine.threads import by_blocks, parallel_map, single_threaded_blas
+from clearcube.engine.threads import by_blocks, in_order, parallel_map, single_threaded_blas
 
 
 def test_blocks_are_joined_in_order():
@@ -12,6 +13,15 @@ def test_blocks_are_joined_in_order():
     doubled, sums = by_blocks(lambda block: (2 * block, block.sum(axis=2)), cube)
     np.testing.assert_array_equal(doubled, 2 * cube)
     np.testing.assert_allclose(sums, cube.sum(axis=2))
+
+
+def test_maps_nest_and_keep_nothing_alive():
+    def inner(count):
+        array = np.arange(count)
+        assert parallel_map(lambda index: array[index], range(count)) == list(range(count))
+        return weakref.ref(array)
+
+    assert not any(array() is not None for array in in_order(inner, range(2, 30), ahead=8))
 
 
 def test_blas_threads_come_back_after_an_error():

@@ -1,11 +1,15 @@
 """On a GPU, each look that the host takes at a result waits for all the work before it."""
 
+import threading
+from types import SimpleNamespace
+
 import array_api_strict
 import numpy as np
 import pytest
 from planted_scene import planted, use_idle_method
 
 from clearcube import fit
+from clearcube.engine import threads
 from clearcube.execution.scene import InputStrip
 
 DEVICE = array_api_strict.Device("device1")
@@ -57,3 +61,24 @@ def test_the_work_around_a_method_waits_twice_at_most(awkward, most, monkeypatch
     use_idle_method(monkeypatch)
     stored, mask = scene(awkward)
     assert len(waits_in_a_strip(fit(stored, mask=mask).plan, stored, mask, monkeypatch)) == most
+
+
+@pytest.mark.skipif(threads.CORES < 2, reason="needs a second thread")
+def test_every_thread_selects_the_arrays_gpu(monkeypatch):
+    current, together = threading.local(), threading.Barrier(2, timeout=30)
+
+    class Gpu:
+        def __enter__(self):
+            current.gpu = self
+
+        def __exit__(self, *_):
+            current.gpu = None
+
+    def look(_):
+        together.wait()
+        return vars(current).get("gpu")
+
+    monkeypatch.setattr(threads, "is_cupy_array", lambda _: True)
+    with threads.on_device_of(array := SimpleNamespace(device=Gpu())):
+        assert threads.parallel_map(look, range(2)) == [array.device] * 2
+    assert threads.parallel_map(look, range(2)) == [None, None]

@@ -15,7 +15,9 @@ from clearcube import denoise
     st.booleans(),
     st.booleans(),
 )
-def test_any_scene_gives_what_a_plain_loop_does_on_any_schedule(monkeypatch, shape, dtype, memory, masked, lazy):
+def test_any_scene_gives_what_a_plain_loop_does_on_any_schedule(
+    monkeypatch, shape, dtype, memory, masked, lazy
+):
     use_shrinking_method(monkeypatch)
     rng = np.random.default_rng(shape)
     stored = rng.uniform(100, 2000, shape).astype(dtype)

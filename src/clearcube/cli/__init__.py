@@ -7,9 +7,9 @@ import click
 from clearcube import __version__
 from clearcube.cli.compare import compare_command
 from clearcube.cli.console import printable
-from clearcube.cli.denoise import denoise
-from clearcube.cli.fit import fit
-from clearcube.cli.info import info
+from clearcube.cli.denoise import denoise_command
+from clearcube.cli.fit import fit_command
+from clearcube.cli.info import info_command
 from clearcube.cli.metrics import metrics_command
 from clearcube.cli.reproduce import reproduce_command
 from clearcube.cli.simulate import simulate_command
@@ -31,9 +31,9 @@ def main() -> None:
     """Denoise hyperspectral cubes and photos."""
 
 
-main.add_command(denoise)
-main.add_command(fit)
-main.add_command(info)
+main.add_command(denoise_command)
+main.add_command(fit_command)
+main.add_command(info_command)
 main.add_command(compare_command)
 main.add_command(metrics_command)
 main.add_command(reproduce_command)

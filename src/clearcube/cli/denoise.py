@@ -14,7 +14,7 @@ OUTPUTS = ("output", "report", "residual", "replaced", "uncertainty", "factors")
 ALSO_READ = ("keep", "mask", "noise", "model")
 
 
-@click.command()
+@click.command("denoise")
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="PATH", required=True, help="The file to write, or a folder.")
 @click.option("--report", metavar="PATH", help="Also write an HTML page for judging the result.")
@@ -35,7 +35,7 @@ ALSO_READ = ("keep", "mask", "noise", "model")
 @click.option("--model", metavar="MODEL", help="Apply what `clearcube fit` wrote, in place of a fit.")
 @options.fitting
 @options.running
-def denoise(inputs: tuple[str, ...], force: bool, as_json: bool, **settings: Any) -> None:
+def denoise_command(inputs: tuple[str, ...], force: bool, as_json: bool, **settings: Any) -> None:
     """Denoise each INPUT into the same kind of file, with only the noise changed.
 
     The suffix of the output may name another format. With several inputs, every output option names a

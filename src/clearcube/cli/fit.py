@@ -10,14 +10,14 @@ from clearcube.cli.console import clean_stop, print_facts, printable, progress_b
 from clearcube.cli.destinations import without_sidecars
 
 
-@click.command()
+@click.command("fit")
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="MODEL", required=True, help="The model file to write.")
 @options.force
 @options.reading
 @options.fitting
 @options.running
-def fit(inputs: tuple[str, ...], output: str, force: bool, **settings: Any) -> None:
+def fit_command(inputs: tuple[str, ...], output: str, force: bool, **settings: Any) -> None:
     """Fit one model to all the INPUTs, for `clearcube denoise --model`.
 
     \b

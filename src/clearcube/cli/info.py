@@ -14,7 +14,7 @@ from clearcube.cli.console import clean_stop, print_facts, printable
 FOUND = ("rank", "converged", "findings", "rebuilt_bands", "unchanged_bands", "label_bands", "fill")
 
 
-@click.command()
+@click.command("info")
 @click.argument("path", metavar="FILE")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with each band's wavelength and noise.")
 @click.option(
@@ -23,7 +23,7 @@ FOUND = ("rank", "converged", "findings", "rebuilt_bands", "unchanged_bands", "l
 @options.force
 @options.reading
 @options.memory
-def info(path: str, as_json: bool, noise_table: str | None, force: bool, **settings: Any) -> None:
+def info_command(path: str, as_json: bool, noise_table: str | None, force: bool, **settings: Any) -> None:
     """Print a file's size, bands and no-data value, and the noise found in a sample of it."""
     from clearcube.execution.local import LocalJob
     from clearcube.files.clashes import refuse_clashes

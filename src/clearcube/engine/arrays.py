@@ -5,7 +5,6 @@ NumPy arrays on the host, and `asarray_like` moves their parts to wherever a blo
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 from operator import or_
 from typing import Any, TypeAlias
@@ -121,11 +120,6 @@ def to_device_of(other: Array, array: Array) -> Array:
     """`array` in the library of `other`, and there on its device."""
     xp = namespace(other)
     return array if namespace(array) is xp else xp.asarray(to_host(array), device=other.device)
-
-
-def on_device_of(array: Array) -> AbstractContextManager[Any]:
-    """Makes the array's GPU this thread's current one, which CuPy needs in every thread that works on it."""
-    return array.device if is_cupy_array(array) else nullcontext()
 
 
 def to_device(array: Array, name: str | None) -> Array:

@@ -6,11 +6,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
+from array_api_compat import is_cupy_array
 from threadpoolctl import ThreadpoolController
 
 from clearcube.engine.arrays import Array, namespace
@@ -31,6 +33,7 @@ class _ThreadState(threading.local):
 
 
 _thread = _ThreadState()
+_gpu: ContextVar[AbstractContextManager[Any] | None] = ContextVar("gpu", default=None)
 _blas_lock = threading.Lock()
 _blas_users = 0
 _blas_limit = ExitStack()
@@ -78,6 +81,27 @@ def single_threaded_blas() -> Iterator[None]:
                 keeper.submit(_blas_limit.close).result()
 
 
+@contextmanager
+def on_device_of(array: Array) -> Iterator[None]:
+    """Select the array's GPU in this thread and in all that help it, as CuPy needs."""
+    token = _gpu.set(array.device if is_cupy_array(array) else None)
+    try:
+        with _gpu.get() or nullcontext():
+            yield
+    finally:
+        _gpu.reset(token)
+
+
+def _submit(function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:
+    """Run on the pool, with the caller's GPU and its NumPy error state."""
+
+    def run() -> Outcome:
+        with _gpu.get() or nullcontext():
+            return function(*arguments)
+
+    return _pool(os.getpid()).submit(copy_context().run, run)
+
+
 def in_order(
     function: Callable[[Item], Outcome], items: Iterable[Item], *, ahead: int
 ) -> Generator[Outcome, None, None]:
@@ -89,7 +113,7 @@ def in_order(
     with single_threaded_blas():
         try:
             for item in items:
-                pending.append(_pool(os.getpid()).submit(function, item))
+                pending.append(_submit(function, item))
                 if len(pending) >= ahead:
                     yield pending.popleft().result()
             while pending:
@@ -111,8 +135,7 @@ def parallel_map(function: Callable[[Item], Outcome], items: Iterable[Item]) -> 
     # A helper that never starts stays in the pool's queue, and must not keep the caller's arrays alive.
     work = [(function, outcomes)]
     with single_threaded_blas():
-        pool = _pool(os.getpid())
-        helpers = [pool.submit(_work_through, waiting, work) for _ in range(min(CORES, len(items)) - 1)]
+        helpers = [_submit(_work_through, waiting, work) for _ in range(min(CORES, len(items)) - 1)]
         try:
             _work_through(waiting, work)
         finally:

@@ -13,11 +13,11 @@ from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 from clearcube import methods
-from clearcube.engine.arrays import Array, Progress, namespace, on_device_of, zeros
+from clearcube.engine.arrays import Array, Progress, namespace, zeros
 from clearcube.engine.contract import MOST_HALO
 from clearcube.engine.layout import Layout, lay_out
 from clearcube.engine.settings import Settings
-from clearcube.engine.threads import add, single_threaded_blas
+from clearcube.engine.threads import add, on_device_of, single_threaded_blas
 from clearcube.engine.units import float_dtype
 from clearcube.execution.plan import Plan, Surveyed
 from clearcube.execution.sample import Sampler, Tile, stacked

@@ -63,8 +63,14 @@ def test_a_cluster_fits_several_files_and_applies_the_model_with_a_mask(client, 
     extras = {name: tmp_path / f"{name}.zarr" for name in ("uncertainty", "factors")}
     on_cluster(client, scene, model=model, mask=options["mask"], **extras)
     with clearcube.open(scene) as image:
-        expected = clearcube.denoise(image, model=clearcube.fit(image, image, method="mgmm", **options), **options)
-        arrays = {"out": expected.cube, "uncertainty": expected.uncertainty, "factors": expected.component_images}
+        expected = clearcube.denoise(
+            image, model=clearcube.fit(image, image, method="mgmm", **options), **options
+        )
+        arrays = {
+            "out": expected.cube,
+            "uncertainty": expected.uncertainty,
+            "factors": expected.component_images,
+        }
     for name, array in arrays.items():
         np.testing.assert_array_equal(read(tmp_path / f"{name}.zarr"), array)
 
