@@ -51,6 +51,10 @@ def denoise_command(inputs: tuple[str, ...], force: bool, as_json: bool, **setti
         jobs = destinations(
             inputs, named, ".zarr" if "scheduler" in given else None, map(given.get, ALSO_READ)
         )
+        if "model" in given:
+            from clearcube.results.model import load_model
+
+            given["model"] = load_model(given["model"])
         failures = 0
         for path, outputs in jobs.items():
             try:

@@ -22,6 +22,7 @@ from clearcube.engine.settings import Settings
 from clearcube.engine.units import Units
 from clearcube.execution.plan import Plan
 from clearcube.execution.scene import InputStrip
+from clearcube.formats.checks import reading
 from clearcube.results.fitted import Fitted
 from clearcube.results.model_types import TYPES
 
@@ -52,7 +53,9 @@ def write(path: Path, fitted: Fitted) -> None:
 
 def read(path: Path) -> dict[str, Any]:
     """The fields of `Fitted`."""
-    with path.open("rb") as file:
+    with reading(path):
+        file = path.open("rb")
+    with file:
         try:
             archive = zipfile.ZipFile(file)
             header = json.loads(archive.read(HEADER))
