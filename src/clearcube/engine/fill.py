@@ -1,12 +1,14 @@
 """Find fill that no header declares: a level that repeats, far from everything that was measured."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from clearcube.engine.arrays import Array, namespace, to_host, to_host_numbers
 
-# These need no repeats to be taken for fill, and less distance. Nor does anything larger than `ABSURD`.
+# The customary levels need less distance to be taken for fill. The low ones need no repeats, nor does
+# anything larger than `ABSURD`.
 CUSTOMARY = (-999, -9999, -32767, -32768, -99999, -999999)
 CUSTOMARY_HIGH = (9999, 32767, 65535)
 ABSURD = 1e19
@@ -15,6 +17,7 @@ FEWEST_REPEATS = 3
 TAIL = 0.005
 # In spans of the scene: no highlight is this bright, and no hot detector is this hot.
 BRIGHTEST, HOTTEST = 8, 1000
+# Fill has at most this many fainter values above the scene for each of its own.
 FRINGE = 0.1
 MOST_LEVELS = 4
 MOST_VALUES = 50_000
@@ -46,19 +49,26 @@ class Extent:
         floor = min(2 * lowest, lowest - span / 100, -(outer + 1) * step)
         return cls(float(floor), float(highest + span / 2), float(span))
 
-    def fill_in(self, values: Array, mask: Array | None = None) -> set[float]:
-        """The levels of fill among the (rows, cols, bands) `values` that `mask` does not hide."""
+    def fill_in(self, values: Array, mask: Array | None = None, known: Iterable[float] = ()) -> set[float]:
+        """The levels of fill among the (rows, cols, bands) `values`, but for those masked or `known`."""
         xp = namespace(values)
-        if mask is not None:
-            values = xp.where(mask, xp.zeros_like(values), values)
         low, high = to_host_numbers(xp.min(values), xp.max(values))
+
+        def beyond(far: Array) -> np.ndarray:
+            """A bounded share of the `far` values, on the host."""
+            for level in known:
+                far &= values != _comparable(values, level)
+            picked = values[far if mask is None else far & ~mask]
+            picked = to_host(picked[:: picked.shape[0] // MOST_VALUES | 1]).astype(np.float64)
+            return picked[np.isfinite(picked)]
+
         found: set[float] = set()
         # Written so that a NaN, which hides both extremes, has both sides searched.
         if not low >= self.floor:
-            below = _beyond(values, values < _comparable(values, self.floor))
+            below = beyond(values < _comparable(values, self.floor))
             found |= {level for level, count in _lone_levels(below, 2) if self._is_low_fill(level, count)}
         if not high <= self.ceiling:
-            above = _beyond(values, values > _comparable(values, self.ceiling))
+            above = beyond(values > _comparable(values, self.ceiling))
             lone = _lone_levels(above, 1.25)
             found |= {level for level, count in lone if self._is_high_fill(level, count, above, values)}
         return found
@@ -108,13 +118,6 @@ def _comparable(values: Array, level: float) -> float:
     floating = xp.isdtype(values.dtype, "real floating")
     limits, number = (xp.finfo(values.dtype), float) if floating else (xp.iinfo(values.dtype), int)
     return number(min(max(level, number(limits.min)), number(limits.max)))
-
-
-def _beyond(values: Array, far: Array) -> np.ndarray:
-    """A bounded share of the `far` values, on the host."""
-    picked = values[far]
-    picked = to_host(picked[:: picked.shape[0] // MOST_VALUES | 1]).astype(np.float64)
-    return picked[np.isfinite(picked)]
 
 
 def _lone_levels(far: np.ndarray, reach: float) -> list[tuple[float, int]]:

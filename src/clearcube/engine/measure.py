@@ -40,7 +40,7 @@ def measure_units(
 
     extent = Extent.of(ordered[varied][~np.isnan(ordered[varied])])
     measured = units.usable(sample)
-    units = units.with_fill(extent.fill_in(measured, units.usable_mask(mask)))
+    units = replace(units, extent=extent).with_fill_of(sample, mask)
     if units.missing.fill:
         missing = units.missing.find(sample, mask)
     rule = replace(units.missing, zero_border=not zeros_are_counts(measured, units.usable_mask(missing)))

@@ -41,6 +41,11 @@ class MissingRule:
     zero_border: bool = False
     """Whether pixels of nothing but zeros can be a border. Among sparse counts they cannot."""
 
+    @property
+    def levels(self) -> list[float]:
+        """The finite values that mean missing."""
+        return [level for level in (self.nodata, *self.fill) if level is not None and math.isfinite(level)]
+
     def find(self, values: Array, mask: Array | None = None) -> Array | None:
         """True where one of the (rows, cols, bands) `values` is missing; None if none is."""
         missing, zero, *_ = self.gaps(values, mask)
@@ -62,7 +67,7 @@ class MissingRule:
         found = [mask] if any(masked) else []
         if not math.isfinite(high - low):
             found.append(~xp.isfinite(values))
-        for level in (self.nodata, *self.fill):
+        for level in self.levels:
             if (stored := _storable(level, values)) is not None and not (stored < low or stored > high):
                 found.append(values == stored)
         missing = xp.broadcast_to(reduce(or_, found), values.shape) if found else None
@@ -80,11 +85,9 @@ def _or_none(mask: np.ndarray) -> np.ndarray | None:
     return mask if mask.any() else None
 
 
-def _storable(level: float | None, values: Array) -> float | None:
+def _storable(level: float, values: Array) -> float | None:
     """`level` as `values` would hold it, or None if they cannot."""
     xp = namespace(values)
-    if level is None or not math.isfinite(level):
-        return None
     if xp.isdtype(values.dtype, "real floating"):
         # A header's decimal for float32's lowest value lies just outside the type.
         limits = xp.finfo(values.dtype)

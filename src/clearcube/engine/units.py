@@ -36,6 +36,14 @@ class Units:
         fill = tuple(sorted({*self.missing.fill, *levels} - {self.missing.nodata}))
         return replace(self, missing=replace(self.missing, fill=fill))
 
+    def with_fill_of(self, stored: Array, mask: Array | None) -> "Units":
+        """These units, with the undeclared fill that these rows hold in their usable bands."""
+        if not self.bands.size:
+            return self
+        return self.with_fill(
+            self.extent.fill_in(self.usable(stored), self.usable_mask(mask), self.missing.levels)
+        )
+
     def standardise(self, stored: Array, mask: Array | None, start: int = 0) -> Strip:
         """The usable bands of `stored` as a strip in standard units, in one pass through the cache."""
         xp, shape = namespace(stored), (*stored.shape[:2], self.bands.size)

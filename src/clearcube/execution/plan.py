@@ -153,11 +153,8 @@ class Plan:
 
     def survey(self, rows: InputStrip) -> Surveyed:
         """The fill that these rows hold, and the model's statistics of them. They come without a halo."""
-        rows, units = self._placed(rows), self.units
-        if units.bands.size:
-            units = units.with_fill(
-                units.extent.fill_in(units.usable(rows.stored), units.usable_mask(rows.mask))
-            )
+        rows = self._placed(rows)
+        units = self.units.with_fill_of(rows.stored, rows.mask)
         statistics = (
             self.model.survey(units.standardise(rows.stored, rows.mask, rows.start)) if self.surveys else 0
         )
