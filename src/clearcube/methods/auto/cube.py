@@ -1,196 +1,218 @@
-"""The model of a cube with many bands, and how it denoises a strip."""
+"""The fitted model of a cube, and how it denoises a strip."""
 
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host_float64, union_masks
-from clearcube.engine.contract import Finding, Request, Restored, Strip, Wanted
-from clearcube.engine.threads import blocks, parallel_map
-from clearcube.methods.auto.fit import fit_cube
-from clearcube.methods.auto.images import coefficient_images, filtered
-from clearcube.methods.auto.model import AutoModel, Wishes, common_findings
-from clearcube.methods.auto.moments import Moments, measure_moments
-from clearcube.methods.auto.noise.oblique import remove_oblique
-from clearcube.methods.auto.noise.saturation import Peaks
-from clearcube.methods.auto.noise.stripes import (
-    Detectors,
-    Fitted,
-    JumpSums,
-    LineSums,
-    fit_detectors,
-    has_lines,
-    sum_jumps,
-    sum_pieces,
-    whole_lines,
-)
-from clearcube.methods.auto.refine import refitted, smoothed, with_faint_directions, with_own_signal
-from clearcube.methods.auto.screen import Screened, screen
-from clearcube.methods.auto.settle import Settled, destriped, observed, projected, reweighed, tamed
+from clearcube.engine.arrays import Array, asarray_like, assign, band_matmul, namespace
+from clearcube.engine.contract import STEPS, Model, Restored, Strip, Wanted
+from clearcube.engine.threads import blocks, by_blocks, parallel_map
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.check import NoiseCheck
+from clearcube.methods.auto.faults import FaultMixture
+from clearcube.methods.auto.findings import stripe_findings
+from clearcube.methods.auto.keep import KeptSpectra
+from clearcube.methods.auto.pixel_noise import PixelNoise
+from clearcube.methods.auto.prior import PatchPrior
+from clearcube.methods.auto.repair import Projection, project
+from clearcube.methods.auto.scatter import put_pixels, take_pixels
+from clearcube.methods.auto.sensor import any_of, at_levels, find_dead_lines, find_flat_pixels
+from clearcube.methods.auto.stripes.estimate import Stripes, estimate_stripes
+from clearcube.methods.auto.stripes.lines import COLUMNS, Direction
+from clearcube.methods.auto.stripes.profile import sum_lines
+from clearcube.methods.auto.stripes.remove import destripe
 from clearcube.methods.auto.subspace import Subspace
-
-PIXEL_ROUNDS = 6
-STRIPE_ROUNDS = 2
-AMPLE_PIXELS = 25_000
-# Directions too faint for the rank, which the spatial prior may still find something in.
-FAINT_DIRECTIONS = 4
-# With this few bands, it costs nothing to give it every direction.
-FEW_BANDS = 16
-# Where one band's value carries this share of its own estimate, faults are judged again after a spatial pass.
-HIGH_LEVERAGE = 0.1
-
-
-class Survey(NamedTuple):
-    """What the whole of a large scene adds to its sample."""
-
-    moments: Moments
-    columns: LineSums
-    jumps: JumpSums
-    peaks: Peaks
+from clearcube.methods.auto.survey import Survey, rare_directions, unexplained
 
 
 @dataclass(frozen=True, kw_only=True)
-class CubeModel(AutoModel):
-    """Low rank, a noise mixture for each band, stripes, and a spatial prior on the coefficients."""
+class CubeModel(Model):
+    """Each term of the model in `docs/auto.md`, in standard units."""
 
-    sample_suffices: bool
-    """Whether the sample was large and free of column stripes, so that the survey needs only the ceilings."""
-    columns: Detectors = field(default_factory=Detectors)
-    """The stripes of a large scene's whole columns."""
+    subspace: Subspace
+    mixture: FaultMixture
+    pixel_noise: PixelNoise
+    prior: PatchPrior
+    check: NoiseCheck
+    stuck: np.ndarray
+    """(levels, bands), filled up with NaN."""
+    ceiling: np.ndarray
+    contrast: np.ndarray
+    """The inverse of each band's mean above the sensor's zero: how a gain follows the centred value."""
+    directions: tuple[Direction, ...]
+    """Of the stripes. Each strip shows its own, but for those along whole columns."""
+    columns: Stripes | None
+    kept_rank: int | None
+    samples: float
+    """How many independent spectra the subspace was learned from."""
+    scene_rows: int | None
+    """Of the scene that it was fitted to; None once it is frozen."""
 
     def apply(self, strip: Strip, wanted: Wanted) -> Restored:
-        screened = screen(strip, self.sensor)
-        state = self._settle(screened)
-        if (straightened := _without_oblique_stripes(screened, state, self.subspace)) is not None:
-            screened, state = straightened, self._settle(straightened)
-        return self.restore(screened, state, refit=False)
+        xp, values, subspace = namespace(strip.values), strip.values, self.subspace
+        # A signal to keep is no evidence of a stripe or a fault.
+        judge = subspace if wanted.keep is None else subspace.widened(wanted.keep.T, c.KEPT_VARIANCE)
+        broken = self._broken(strip)
+        gaps, centred = any_of(strip.missing, broken), self._centred(values, self.columns)
+        for direction in self.directions:
+            if direction != COLUMNS:
+                destripe(judge, centred, gaps, direction, self.contrast)
+        plain, stripes = wanted.steps == STEPS and wanted.strength == 1 and wanted.keep is None, None
+        if not plain and self.directions:
+            stripes = values - asarray_like(values, subspace.mean) - centred
+            assign(stripes, 0.0, where=any_of(xp.abs(values) > 10 * c.WILD, gaps))
 
-    def survey(self, strip: Strip) -> Survey | Peaks:
-        if self.sample_suffices:
-            return Peaks.of(strip.values, strip.missing)
-        screened = screen(strip, self.sensor)
-        state = self._settle(screened)
-        striped = screened.centred(self.subspace.mean)
-        fitted = Fitted(striped, state.coefficients, state.weight, self.subspace)
-        return Survey(
-            measure_moments(observed(state, self.band_mixture.boost), screened.present),
-            whole_lines(sum_pieces(fitted, axis=0), self.subspace.sigma),
-            sum_jumps(fitted, axis=0),
-            Peaks.of(strip.values, strip.missing),
+        seen, signal = project(judge, self.mixture, centred, gaps), None
+        if wanted.keep is not None:
+            kept = KeptSpectra.of(wanted.keep, subspace.precision)
+            signal = kept.signal(seen.spectra)
+            seen.spectra[...] -= signal
+            seen = replace(seen, coefficients=subspace.project(seen.spectra))
+            if stripes is not None:
+                signal, stripes = signal + kept.signal(stripes), stripes - kept.signal(stripes)
+        flat = find_flat_pixels(values)
+        restored = self._denoise(replace(seen, roughness=xp.where(flat, xp.nan, seen.roughness)), wanted)
+
+        cube, replaced = restored.values, any_of(broken, seen.faults)
+        if signal is not None:
+            cube += signal
+        if not plain:
+            cube = _chosen_steps(values, cube, stripes, replaced, wanted)
+        if self.kept_rank is None and not (isinstance(flat, np.ndarray) and not flat.any()):
+            assign(cube, values, where=flat[..., None])
+        replaced = replaced if "repair" in wanted.steps else None
+        saturated = at_levels(values, self.ceiling[None]) if np.isfinite(self.ceiling).any() else None
+        if saturated is not None and replaced is not None:
+            saturated &= ~replaced
+        return replace(restored, values=cube, replaced=replaced, saturated=saturated)
+
+    def _broken(self, strip: Strip) -> Array | None:
+        return any_of(find_dead_lines(strip.values, strip.missing), at_levels(strip.values, self.stuck))
+
+    def _centred(self, values: Array, columns: Stripes | None) -> Array:
+        centred, mean = namespace(values).empty_like(values), asarray_like(values, self.subspace.mean)
+
+        def centre(rows: slice) -> None:
+            part = values[rows, ...] - mean
+            if columns is not None:
+                columns.remove(part)
+            centred[rows, ...] = part
+
+        parallel_map(centre, blocks(values))
+        return centred
+
+    def _denoise(self, seen: Projection, wanted: Wanted) -> Restored:
+        """Filter the coefficient images, rebuild the spectra, and let the check decide what stays."""
+        subspace, spectra = self.subspace, seen.spectra
+        xp, mean = namespace(spectra), asarray_like(spectra, subspace.mean)
+        scale = self.pixel_noise.scale(seen.roughness)
+        images, variance = self.prior.denoise(
+            *seen.observations(subspace, scale), variance=wanted.uncertainty
+        )
+        loudest = self.pixel_noise.loudest(seen.roughness, scale)
+
+        def rebuild(spectra: Array, images: Array, loudest: Array) -> tuple[Array, Array]:
+            removed = spectra - band_matmul(images, subspace.synthesis)
+            evidence = self.check.evidence(removed, loudest)
+            removed *= self._residual_kept - 1
+            removed += spectra
+            removed += mean
+            return removed, evidence
+
+        cube, evidence = by_blocks(rebuild, spectra, images, loudest)
+        uncertainty = None if variance is None else self._error_variance(images, variance, scale, seen)
+        pixels, stays = self.check.kept(evidence)
+        if pixels.size:
+            before, after = take_pixels(spectra, pixels) + mean, take_pixels(cube, pixels)
+            put_pixels(cube, pixels, after + stays * (before - after))
+            if uncertainty is not None:
+                noise = take_pixels(scale[..., None], pixels) * asarray_like(cube, self.noise)
+                put_pixels(uncertainty, pixels, take_pixels(uncertainty, pixels) + (stays * noise) ** 2)
+        if seen.rare is not None:
+            assign(cube, spectra + mean, where=seen.rare)
+        if self.kept_rank is not None:
+            strongest = band_matmul(cube - mean, subspace.analysis[:, : self.kept_rank])
+            cube = band_matmul(strongest, subspace.synthesis[: self.kept_rank]) + mean
+        return Restored(
+            cube,
+            uncertainty=None if uncertainty is None else xp.sqrt(uncertainty),
+            components=images[..., : self.rank] if wanted.components else None,
         )
 
-    def adapted(self, statistics: Survey | Peaks) -> "CubeModel":
-        if isinstance(statistics, Peaks):
-            return replace(self, sensor=self.sensor_with(statistics))
-        old, moments = self.subspace, statistics.moments
-        moved = replace(old, mean=old.mean + moments.pixels.mean)
-        columns = fit_detectors(statistics.columns, statistics.jumps, old)
-        return replace(
+    @property
+    def _residual_kept(self) -> float:
+        """The more components lie above the noise edge, the more of the scene lies just under it."""
+        return float(np.clip(c.RESIDUAL_PER_COMPONENT * self.subspace.rank, *c.RESIDUAL_KEPT))
+
+    def _error_variance(self, images: Array, variance: Array, scale: Array, seen: Projection) -> Array:
+        """The posterior's, plus the errors of the learned directions and the scene that lies outside them."""
+        subspace, bands = self.subspace, self.noise.size
+        leverage = band_matmul(images**2, 1 / (1 + subspace.signal[:, None])) / self.samples
+        outside = (
+            leverage
+            + self._residual_kept**2 * scale[..., None] ** 2
+            + c.HIDDEN_SCENE * (bands / self.samples) ** 0.5 * (subspace.rank + 2) / bands
+        )
+        return band_matmul(variance, subspace.synthesis**2) + outside * asarray_like(images, self.noise**2)
+
+    def survey(self, strip: Strip) -> Survey:
+        values, gaps = strip.values, any_of(strip.missing, self._broken(strip))
+        lines = c.SURVEYED_ROWS[COLUMNS in self.directions]
+        most = max(round(values.shape[0] * lines / (self.scene_rows or lines)), c.FEWEST_LINE_PIXELS)
+        members = COLUMNS.lines(values.shape[0], values.shape[1]).members(most)
+        profile = sum_lines(self.subspace, values, gaps, members, steps=True, centre=self.subspace.mean)
+        rare: tuple[float, Any] = (0.0, 0.0)
+        if self.scene_rows is not None:
+            rare = unexplained(self.subspace, self.mixture, self.check, values, gaps, strip.start)
+        return Survey(values.shape[0], profile, *rare)
+
+    def adapted(self, statistics: Survey) -> Model:
+        lines = replace(COLUMNS.lines(1, len(statistics.profile.total)), length=statistics.rows)
+        columns = estimate_stripes(self.subspace, statistics.profile, lines, self.contrast)
+        others = [
+            finding
+            for finding in self.findings
+            if finding.kind not in map(COLUMNS.phrase, ("offset", "gain"))
+        ]
+        model = replace(
             self,
-            subspace=smoothed(
-                with_faint_directions(moved, moments, old.directions.shape[1]), moments.pixels.number
-            ),
             columns=columns,
-            sensor=self.sensor_with(statistics.peaks),
-            findings=(*self.findings, *(Finding(str(kind)) for kind in columns.kinds(axis=0))),
+            directions=tuple(dict.fromkeys((*self.directions, *[COLUMNS] * (columns is not None)))),
+            findings=(*others, *(stripe_findings(COLUMNS, columns, self.subspace) if columns else ())),
         )
-
-    def restore(self, screened: Screened, state: Settled, *, refit: bool) -> Restored:
-        """Two spatial passes. `refit` improves the directions between them, for a whole scene only."""
-        subspace, mixture = self.subspace, self.band_mixture
-        images = coefficient_images(state, screened.valid, subspace, mixture.boost)
-        pilot = filtered(*images, subspace)
-        judge_again = mixture.has_outliers and subspace.leverage.mean() > HIGH_LEVERAGE
-        if judge_again:
-            state = replace(state, coefficients=pilot, basis=subspace.basis)
-            state = reweighed(state, screened.valid, subspace, mixture, rounds=1, pilot=True)
-        if refit:
-            better = refitted(subspace, *_regression_sums(state, mixture.boost, pilot, screened.present))
-            pilot, subspace = band_matmul(pilot, subspace.directions.T @ better.directions), better
-        if refit or judge_again:
-            images = coefficient_images(state, screened.valid, subspace, mixture.boost)
-        return self.finish(screened, state, filtered(*images, subspace, pilot), subspace)
-
-    def _settle(self, screened: Screened) -> Settled:
-        subspace, mixture, weight = self.subspace, self.band_mixture, screened.even_weight()
-        centred = self.columns.undone(screened.centred(subspace.mean), axis=0)
-        first = projected(screened.weighted(tamed(centred), weight), subspace)
-        state = Settled(centred, first, subspace.basis[:, : subspace.rank], weight)
-        state = reweighed(state, screened.valid, subspace, mixture, rounds=PIXEL_ROUNDS)
-        for done in range(STRIPE_ROUNDS):
-            state = destriped(state, centred, subspace, search=done == 0)
-            if not any(stripes.marked for stripes in state.stripes):
-                break
-            state = reweighed(state, screened.valid, subspace, mixture, rounds=2)
-        return state
-
-
-def learn_cube(screened: Screened, request: Request) -> tuple[CubeModel, Screened, Settled]:
-    """The model of a sample, with that sample as it was last screened and settled."""
-    run = fit_cube(screened, request)
-    straightened = _without_oblique_stripes(run.state.screened, run.state.pixels, run.state.subspace)
-    if straightened is not None:
-        run = fit_cube(straightened, request)
-
-    fit = run.state
-    subspace, own = with_own_signal(fit.subspace, fit.moments)
-    bands, mixture = subspace.mean.size, fit.mixture
-    directions = bands if bands <= FEW_BANDS else min(subspace.rank + own + FAINT_DIRECTIONS, bands)
-    subspace = with_faint_directions(subspace, fit.moments, max(directions, request.rank or 0))
-    seen = {
-        "oblique stripes": straightened is not None,
-        "noise shared by neighbouring bands": subspace.correlation is not None,
-        "noise that grows with the signal": mixture.slope is not None,
-    }
-    findings = [*sorted(map(str, fit.pixels.stripes)), *(phrase for phrase, found in seen.items() if found)]
-    striped = any(stripes.marked and stripes.axis == 0 for stripes in fit.pixels.stripes)
-    model = CubeModel(
-        noise=subspace.sigma * np.sqrt(mixture.mean_weight / mixture.boost),
-        rank=request.rank or subspace.rank,
-        iterations=run.iterations,
-        converged=run.converged,
-        findings=tuple(map(Finding, [*common_findings(fit.screened, mixture), *findings])),
-        subspace=subspace,
-        band_mixture=mixture,
-        sensor=fit.screened.sensor,
-        units=request.units,
-        sample_suffices=(fit.screened.pixels >= AMPLE_PIXELS and not striped)
-        or not has_lines(request.scene_shape, axis=0),
-        wishes=Wishes.of(request, subspace, fit.moments.pixels.covariance),
-    )
-    return model, fit.screened, fit.pixels
-
-
-def _regression_sums(
-    state: Settled, boost: np.ndarray, pilot: Array, present: Array | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Σ observed spectrum × pilot coefficients, and Σ pilot coefficients²."""
-    xp = namespace(pilot)
-    pilot = pilot if present is None else pilot * present
-
-    def of_rows(rows: slice) -> np.ndarray:
-        part = Settled(
-            state.centred[rows, ...], state.coefficients[rows, ...], state.basis, state.weight[rows, ...]
+        if not (rare := rare_directions(self.subspace, statistics)).size:
+            return model
+        subspace = self.subspace.widened(rare, c.KEPT_VARIANCE)
+        more = (0, subspace.signal.size - self.subspace.signal.size)
+        # They are absent from all but a few pixels, which the prior knows by their misfit.
+        prior = replace(
+            self.prior, mean=np.pad(self.prior.mean, more), signal=np.pad(self.prior.signal, more)
         )
-        seen = xp.reshape(observed(part, boost), (-1, boost.size))
-        return to_host_float64(seen.T @ xp.reshape(pilot[rows, ...], (seen.shape[0], -1)))
+        return replace(model, subspace=subspace, prior=prior, rank=self.kept_rank or subspace.rank)
 
-    table = xp.reshape(pilot, (-1, pilot.shape[2]))
-    return np.sum(parallel_map(of_rows, blocks(state.centred)), axis=0), np.diag(
-        to_host_float64(table.T @ table)
-    )
+    def frozen(self) -> Model:
+        return replace(self, columns=None, scene_rows=None)
+
+    @property
+    def needs_survey(self) -> bool:
+        return COLUMNS in self.directions
+
+    def density(self, residual: np.ndarray, band: int) -> np.ndarray:
+        sigma, rate = self.noise[band], self.mixture.rate[band]
+        core = np.exp(-((residual / sigma) ** 2) / 2) / np.sqrt(2 * np.pi)
+        faults = np.exp(-2 * np.abs(residual / sigma) / c.FAULT_WIDTH) / c.FAULT_WIDTH
+        return ((1 - rate) * core + rate * faults) / sigma
 
 
-def _without_oblique_stripes(screened: Screened, state: Settled, subspace: Subspace) -> Screened | None:
-    """`screened` with its oblique stripes taken out, or None if the fit's residual shows none."""
-
-    def residual(tile: tuple[slice, slice]) -> Array:
-        z = state.centred[*tile, :] - band_matmul(state.coefficients[*tile, :], state.basis.T)
-        z *= asarray_like(z, 1 / subspace.sigma)
-        return z if screened.valid is None else z * screened.valid[*tile, :]
-
-    found = remove_oblique(screened.values, screened.valid, residual)
-    if found is None:
-        return None
-    return replace(screened, values=found[0], faults=union_masks(screened.faults, found[1]))
+def _chosen_steps(
+    values: Array, denoised: Array, stripes: Array | None, faults: Array | None, wanted: Wanted
+) -> Array:
+    """Only the steps that were asked for. What no step touches comes back exactly."""
+    xp, destriped = namespace(values), values if stripes is None else values - stripes
+    base = destriped if "destripe" in wanted.steps else values
+    strength = wanted.strength * ("denoise" in wanted.steps)
+    cube = base + strength * (denoised - destriped) if strength else xp.asarray(base, copy=True)
+    if faults is not None:
+        assign(cube, denoised + (base - destriped) if "repair" in wanted.steps else values, where=faults)
+    return cube

@@ -1,190 +1,254 @@
-"""Learn the subspace and the noise of a cube from a sample, by expectation-maximisation."""
+"""Fit the model of a cube to a sample. Each sweep updates every term, given the others."""
 
-from dataclasses import dataclass, replace
-from operator import sub
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
-from clearcube.engine.arrays import (
-    Array,
-    asarray_like,
-    band_matmul,
-    namespace,
-    spectra_at,
-    to_host,
-    to_host_float64,
-)
-from clearcube.engine.contract import Request
-from clearcube.engine.converge import Run, converge
-from clearcube.engine.threads import combined
-from clearcube.methods.auto.moments import Moments, measure_moments, quad_scatter, within_lines
-from clearcube.methods.auto.noise.band_fit import fit_mixture
-from clearcube.methods.auto.noise.bands import BandMixture
-from clearcube.methods.auto.noise.correlation import looks_correlated, with_shared_noise
-from clearcube.methods.auto.screen import Screened
-from clearcube.methods.auto.settle import Settled, destriped, observed, projected, reweighed, tamed
-from clearcube.methods.auto.subspace import LARGEST_RANK, Subspace, fit_subspace, principal
-
-MAX_ITER = 20
-# The change in a sweep, in sigmas, at which the fit has converged, and that which disturbs the stripes.
-TOLERANCE = 0.25
-UNSETTLED = 0.5
-# Gaps that are first filled with the band mean leave patterns, which must not become components.
-FIRST_RANK_WITH_GAPS = 8
-# Stripes and shared noise are sought in this many sweeps; after that the fit is only refined.
-SEARCHING_SWEEPS = 3
-MIXTURE_VALUES = 1 << 18
+from clearcube.engine.contract import Request, Strip
+from clearcube.engine.converge import converge
+from clearcube.engine.threads import by_blocks
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.band_noise import BandNoise, learn_band_noise
+from clearcube.methods.auto.check import learn_check
+from clearcube.methods.auto.cube import CubeModel
+from clearcube.methods.auto.faults import FaultMixture, fault_rate, impute, learn_mixture
+from clearcube.methods.auto.findings import noise_findings, stripe_findings
+from clearcube.methods.auto.moments import sample_moments
+from clearcube.methods.auto.pixel_noise import PixelNoise, autocorrelation, learn_pixel_noise, roughness
+from clearcube.methods.auto.prior import learn_prior
+from clearcube.methods.auto.repair import Projection, project
+from clearcube.methods.auto.sample import Sample
+from clearcube.methods.auto.sensor import find_ceiling, read_levels
+from clearcube.methods.auto.stripes.estimate import Stripes
+from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction, find_oblique
+from clearcube.methods.auto.stripes.remove import destripe
+from clearcube.methods.auto.subspace import Subspace, find_subspace
 
 
 @dataclass(frozen=True)
-class Fit:
-    """The state between sweeps."""
+class NoiseFit:
+    """What a sweep learns from the residual."""
 
-    screened: Screened
+    mixture: FaultMixture
+    projection: Projection
+    pixels: PixelNoise
+    scale: np.ndarray
+    autocorrelation: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sweep:
     subspace: Subspace
-    pixels: Settled
-    moments: Moments
-    mixture: BandMixture
-    sweeps: int = 0
-    unsettled: bool = False
-    """Whether the last sweep changed so much that the stripes need estimating again."""
+    stripes: dict[Direction, Stripes] = field(default_factory=dict)
+    noise: NoiseFit | None = None
+    number: int = 0
 
 
-def fit_cube(screened: Screened, request: Request) -> Run[Fit]:
-    """Sweep from a robust start until the noise levels and the subspace settle."""
-    max_iter = request.max_iter or MAX_ITER
-    return converge(
-        _sweep, _start(screened), tolerance=TOLERANCE, max_iter=max_iter, progress=request.progress
+def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
+    """The model of a sample on the host, or None if it has too few pixels that hold noise."""
+    step, candidates = read_levels(strip.values, strip.missing)
+    sample = Sample.of(strip, request.tile_rows, candidates)
+    if sample.valid.sum() < c.FEWEST_PIXELS:
+        return None
+    subspace = _start(sample, sample.values, request.noise)
+    if not np.array_equal(stuck := _confirmed(sample, subspace), candidates, equal_nan=True):
+        sample = Sample.of(strip, request.tile_rows, stuck)
+        subspace = _start(sample, sample.values, request.noise)
+    # A gain multiplies what lies above the sensor's zero. Where that is within the data, it is not known.
+    above_zero = np.maximum(subspace.mean + request.units.offset / request.units.scale, 0)
+    contrast = above_zero / (above_zero**2 + 0.5)
+    run = converge(
+        partial(_sweep, sample, step, contrast, request.noise),
+        Sweep(subspace),
+        tolerance=c.SWEEP_TOLERANCE,
+        max_iter=request.max_iter or c.MOST_SWEEPS,
+        progress=request.progress,
+    )
+
+    subspace, stripes, noise = run.state.subspace, run.state.stripes, run.state.noise
+    assert noise is not None
+    spectra = noise.projection.spectra
+    seen = replace(
+        noise.projection, coefficients=by_blocks(lambda part: (subspace.project(part),), spectra)[0]
+    )
+    images, doubt = seen.observations(subspace, noise.scale)
+    prior = learn_prior(
+        sample.tiled(images), sample.tiled(doubt), sample.tiled(sample.valid), noise.autocorrelation
+    )
+    # The check is calibrated on the fullest run of rows.
+    height = min(max(c.CHECK_PIXELS // spectra.shape[1], 8), len(spectra))
+    top = int(np.convolve(sample.valid.sum(axis=1), np.ones(height), "valid").argmax())
+    rows = slice(top, top + height)
+    residual = spectra[rows] - seen.coefficients[rows] @ (subspace.synthesis * subspace.gain[:, None]).astype(
+        np.float32
+    )
+    whole = sample.values.shape == request.scene_shape
+    return CubeModel(
+        noise=subspace.noise.sigma,
+        rank=request.rank or subspace.rank,
+        iterations=run.iterations,
+        converged=run.converged,
+        findings=(
+            *noise_findings(sample, subspace.noise, noise.mixture, seen, noise.pixels, noise.autocorrelation),
+            *(finding for pair in stripes.items() for finding in stripe_findings(*pair, subspace)),
+        ),
+        halo=prior.halo + 2,
+        subspace=subspace,
+        mixture=noise.mixture,
+        pixel_noise=noise.pixels,
+        prior=prior,
+        check=learn_check(subspace.noise, residual, noise.scale[rows], sample.valid[rows]),
+        stuck=sample.stuck,
+        ceiling=find_ceiling(sample.values, request.units),
+        contrast=contrast,
+        directions=tuple(stripes),
+        columns=stripes.get(COLUMNS) if whole else None,
+        kept_rank=request.rank,
+        samples=float(sample.valid.sum() / np.sum(noise.autocorrelation**2)),
+        scene_rows=request.scene_shape[0],
     )
 
 
-def _start(screened: Screened) -> Fit:
-    """Factor analysis of the plain values. Impulses only make a band look noisy, so it is robust enough."""
-    xp, present = namespace(screened.values), screened.present
-    values, weight = tamed(screened.values), screened.even_weight()
-    counted = screened.weighted(values, weight)
-    table = xp.reshape(counted if present is None else counted * present, (-1, values.shape[2]))
-    mean = to_host_float64(xp.ones_like(table[:, 0]) @ table) / screened.pixels
-    centred = combined(sub, values, asarray_like(values, mean))
-    seen = screened.weighted(centred, weight)
-    moments = measure_moments(seen, present)
-    # Stripes would pass for scene in the means of columns and rows, so those are left out for now.
-    covariance = within_lines(seen, present, moments.pixels)
-    most = LARGEST_RANK if screened.valid is None else FIRST_RANK_WITH_GAPS
-    subspace = _factors(mean, covariance, seen, screened, moments, most=most, search=True)
-
-    pixels = Settled(centred, projected(seen, subspace), subspace.basis, weight)
-    pixels = destriped(pixels, centred, subspace, search=True)
-    if any(stripes.marked for stripes in pixels.stripes):
-        pixels = replace(pixels, coefficients=projected(screened.weighted(pixels.centred, weight), subspace))
-    if values is not screened.values:
-        pixels = replace(pixels, centred=pixels.centred + (screened.values - values))
-    return Fit(screened, subspace, pixels, moments, BandMixture.gaussian(subspace.sigma))
+def _start(sample: Sample, values: np.ndarray, known: np.ndarray | None) -> Subspace:
+    """From winsorised values. Those present are scaled up for the gaps, which adds noise but no bias."""
+    values, centre = values.clip(-c.WILD, c.WILD), np.zeros(values.shape[2], np.float32)
+    shares = sample.valid.astype(np.float32)
+    if sample.gaps is not None:
+        present = np.maximum(sample.present, 1).astype(np.float32)
+        values *= ~sample.gaps
+        centre = shares.ravel() @ values.reshape(shares.size, -1) / present
+        values -= centre
+        values *= ~sample.gaps
+        values *= shares.sum() / present
+    return _subspace_of(values, centre, shares, np.ones_like(shares), 0.0, 1.0, None, known)
 
 
-def _sweep(fit: Fit) -> tuple[Fit, float]:
-    old, screened, searching = fit.subspace, fit.screened, fit.sweeps < SEARCHING_SWEEPS
-    mixture = _learn_mixture(fit, screened)
-    pixels = reweighed(fit.pixels, screened.valid, old, mixture, rounds=2)
-    # Faults may have hidden faint stripes from the start.
-    hidden = fit.sweeps == 0 and (mixture.has_outliers or screened.valid is not None)
-    # Steps along a line and the weights of its values depend on each other, so both are estimated again.
-    partial = fit.sweeps < 2 and any(stripes.kind == "partial" for stripes in pixels.stripes)
-    if searching and (hidden or partial or fit.unsettled):
-        pixels = destriped(pixels, screened.centred(old.mean), old, search=hidden)
-
-    seen = observed(pixels, mixture.boost)
-    moments = measure_moments(seen, screened.present)
-    shift, covariance = moments.pixels.mean, moments.pixels.covariance
-    if old.correlation is not None and not (hidden or fit.unsettled):
-        # It came from differences between pixels, which stripes do not disturb.
-        new = principal(replace(old, mean=old.mean + shift), covariance, moments.pixels.number)
-    else:
-        search = searching or old.correlation is not None
-        new = _factors(
-            old.mean + shift, covariance, seen, screened, moments, most=LARGEST_RANK, search=search
-        )
-    coefficients = projected(seen, new) - projected(asarray_like(seen, shift[None, None, :]), new)
-    centred = combined(sub, pixels.centred, asarray_like(seen, shift))
-    pixels = replace(pixels, centred=centred, coefficients=coefficients, basis=new.basis)
-    fit = Fit(screened, new, pixels, moments, mixture, fit.sweeps + 1)
-
-    change = _change(new, old)
-    if searching and ((partial and fit.sweeps == 1) or _has_new_material(new, old)):
-        change = np.inf
-    # Large gaps fill in slowly, and until they have, the misfit passes for noise.
-    if fit.sweeps > 1 and screened.strip.missing is not None and np.median(new.sigma / old.sigma) < 0.9:
-        change = np.inf
-    if searching and (innocent := _agree_with_scene(fit)).any():
-        fit, change = replace(fit, screened=screened.without_stuck(innocent)), np.inf
-    # Where many components are weak, bands trade them for noise without end, so the bar is lowered in time.
-    return replace(fit, unsettled=change > UNSETTLED), change / max(fit.sweeps - 1, 1) ** 2
+def _confirmed(sample: Sample, subspace: Subspace) -> np.ndarray:
+    """The stuck levels that the other bands contradict. A level that is only common is what they predict."""
+    if not sample.stuck.size:
+        return sample.stuck
+    values, unknown = sample.probe(sample.values), sample.probe(sample.gaps)
+    centred = values.clip(-c.WILD, c.WILD) - subspace.mean.astype(np.float32)
+    filled, discrepancy = impute(subspace, centred * ~unknown, unknown, c.ROUGH_STEPS)
+    usual = np.abs(discrepancy).sum(axis=0) / np.maximum((~unknown).sum(axis=0), 1) * subspace.unpredictable
+    stuck = sample.stuck.copy()
+    for level in stuck:
+        hit = values == level
+        distance = (np.abs(centred - filled) * hit).sum(axis=0) / np.maximum(hit.sum(axis=0), 1)
+        level[distance < c.STUCK_DISTANCE * usual] = np.nan
+    return stuck[~np.isnan(stuck).all(axis=1)]
 
 
-def _factors(
-    mean: np.ndarray,
-    covariance: np.ndarray,
-    seen: Array,
-    screened: Screened,
-    moments: Moments,
-    *,
-    most: int,
-    search: bool,
+def _sweep(
+    sample: Sample, step: np.ndarray, contrast: np.ndarray, known: np.ndarray | None, state: Sweep
+) -> tuple[Sweep, float]:
+    subspace, valid = state.subspace, sample.valid
+    centred, stripes = sample.values - subspace.mean.astype(np.float32), {}
+    for direction in _candidates(sample, state, centred):
+        if found := destripe(subspace, centred, sample.gaps, direction, contrast, sample.tile_rows):
+            stripes[direction] = found
+    if stripes and sample.gaps is not None and not state.number:
+        # Gaps that are filled from a striped subspace would keep its stripes alive for many sweeps.
+        subspace = _start(sample, centred, known)
+        centred -= subspace.mean.astype(np.float32)
+        subspace = replace(subspace, mean=subspace.mean + state.subspace.mean)
+
+    noise = _learn_noise(sample, step, subspace, centred, state.noise)
+    mixture, seen = noise.mixture, noise.projection
+    imputed = 1 - (sample.present - sample.count(seen.faults)) / valid.sum()
+    # A pixel that is far rougher than its noise explains counts as one that is as loud.
+    excess = noise.pixels.variance(seen.roughness) / (c.ROUGHEST_PIXEL * noise.scale**2)
+    refitted = _subspace_of(
+        seen.spectra,
+        subspace.mean,
+        (valid / np.maximum(excess, 1)).astype(np.float32),
+        noise.scale,
+        imputed * (mixture.core * subspace.unpredictable) ** 2,
+        float(np.sum(noise.autocorrelation**2)),
+        subspace.noise,
+        known,
+    )
+    seen.spectra[...] -= (refitted.mean - subspace.mean).astype(np.float32)
+    # The same noise, in the units of the new subspace.
+    ratio = subspace.unpredictable / refitted.unpredictable
+    noise = replace(
+        noise,
+        mixture=replace(mixture, core=mixture.core * ratio),
+        pixels=replace(noise.pixels, typical=noise.pixels.typical * float(np.mean(ratio**2))),
+    )
+    freedom = (refitted.gain.sum() + 2) / (subspace.gain.sum() + 2)
+    change = max(np.sqrt(np.mean(np.log(ratio) ** 2)), abs(np.log(freedom)) / 3)
+    return Sweep(refitted, stripes, noise, state.number + 1), float(change)
+
+
+def _candidates(sample: Sample, state: Sweep, centred: np.ndarray) -> list[Direction]:
+    """Where to look for stripes. The second sweep looks again, now that the noise is better known."""
+    if state.number > 1:
+        return list(state.stripes)
+    oblique = [direction for direction in state.stripes if direction.slope]
+    if not oblique and (state.noise is None or state.noise.projection.faults is not None):
+        spectra = centred if state.noise is None else state.noise.projection.spectra
+        if state.noise is None and sample.gaps is not None:
+            spectra = np.where(sample.gaps, 0, centred)
+        noise = _noise_images(state.subspace, spectra, c.STRONGEST_COMPONENTS, c.RIDGE_CHANNELS)
+        oblique = find_oblique(sample.tiled(noise * sample.valid[..., None]))
+    partial = [replace(line, length=c.SEGMENT_LENGTH) for line in state.stripes if line in (COLUMNS, ROWS)]
+    return [*oblique, COLUMNS, ROWS, *partial]
+
+
+def _learn_noise(
+    sample: Sample, step: np.ndarray, subspace: Subspace, centred: np.ndarray, earlier: NoiseFit | None
+) -> NoiseFit:
+    """The faults, the pixels' scales and their correlation. `centred` is repaired in place."""
+    measured, gaps, valid = sample.probe(centred), sample.probe(sample.gaps), sample.valid
+    unknown = (
+        gaps | (np.abs(measured) > c.WILD) | sample.probe(earlier.projection.faults if earlier else None)
+    )
+    filled, discrepancy = impute(subspace, np.where(unknown, 0, measured), unknown, c.ROUGH_STEPS)
+    unit = subspace.unpredictable.astype(np.float32)
+    prediction = filled - discrepancy * unit
+    discrepancy = np.clip((measured - prediction) / unit, -1e6, 1e6)
+    rate = earlier.mixture.rate if earlier else None
+    mixture = learn_mixture(discrepancy, prediction, ~gaps, step / unit + 1e-3, rate)
+
+    seen = project(subspace, mixture, centred, sample.gaps)
+    mixture = replace(mixture, rate=fault_rate(sample.count(seen.faults), sample.present, mixture))
+    rough = np.where(valid, seen.roughness, np.nan)
+    halves = np.array_split(subspace.discrepancy(sample.probe(seen.spectra)), 2, axis=1)
+    pixels = learn_pixel_noise(rough, np.stack([roughness(half) for half in halves], axis=1), sample.places)
+    scale = pixels.scale(rough)
+    noise = _noise_images(subspace, seen.spectra, subspace.rank, c.CORRELATION_CHANNELS) / scale[..., None]
+    noise /= noise[valid].std(axis=0) + 1e-30
+    return NoiseFit(mixture, seen, pixels, scale, autocorrelation(sample.tiled(noise), sample.tiled(valid)))
+
+
+def _noise_images(subspace: Subspace, centred: np.ndarray, strongest: int, channels: int) -> np.ndarray:
+    """Jagged mixtures of adjacent bands, less their part along the `strongest` components."""
+    band, channels = np.arange(centred.shape[2])[:, None], min(channels, centred.shape[2] // 2)
+    signs = 1.0 if subspace.noise.lags.size else (-1.0) ** band
+    probes = (band * channels // band.size == np.arange(channels)) * signs / subspace.noise.sigma[:, None]
+    probes -= subspace.analysis[:, :strongest] @ (subspace.synthesis[:strongest] @ probes)
+    probes /= np.sqrt(np.sum(probes * (subspace.noise.covariance @ probes), axis=0) + 1e-30)
+    images = centred.reshape(-1, band.size) @ probes.astype(np.float32)
+    return images.clip(-c.NOISE_CLIP, c.NOISE_CLIP).reshape(*centred.shape[:2], channels)
+
+
+def _subspace_of(
+    centred: np.ndarray,
+    centre: np.ndarray,
+    shares: np.ndarray,
+    scale: np.ndarray,
+    unseen: np.ndarray | float,
+    overlap: float,
+    earlier: BandNoise | None,
+    known: np.ndarray | None,
 ) -> Subspace:
-    """The subspace under white noise or, with `search`, under shared noise if that spares components."""
-    count = moments.pixels.number
-    white = fit_subspace(mean, covariance, count, least=screened.sensor.rounding, most=most)
-    if not (search and looks_correlated(white, covariance, count)):
-        return white
-    return with_shared_noise(white, covariance, moments, quad_scatter(seen, screened.present, sign=-1), most)
-
-
-def _change(new: Subspace, old: Subspace) -> float:
-    """How far, in sigmas, the new model lies from the one that the values were weighed against."""
-    frame = np.linalg.qr(new.whitener @ old.basis)[0]
-    moved = np.column_stack([new.directions * np.sqrt(new.strengths), new.whitener @ (new.mean - old.mean)])
-    scene = np.sqrt(np.sum((moved - frame @ (frame.T @ moved)) ** 2) / len(moved))
-    return float(scene + np.mean(np.abs(np.log(new.sigma / old.sigma))) / 3)
-
-
-def _has_new_material(new: Subspace, old: Subspace) -> bool:
-    """Whether a strong direction has appeared, whose pixels were weighed without it."""
-    inside = np.sum((old.directions.T @ np.linalg.qr(old.whitener @ new.basis)[0]) ** 2, axis=0)
-    return bool(((inside < 0.5) & (new.strengths > 1.5)).any())
-
-
-def _learn_mixture(fit: Fit, screened: Screened) -> BandMixture:
-    state = fit.pixels
-    cubes = (screened.values, state.centred, state.coefficients, screened.valid)
-    values, centred, coefficients, valid = _some_pixels(screened, *cubes)
-    valid = np.ones_like(values) if valid is None else valid
-    scene = band_matmul(coefficients, state.basis.T)
-    # Values cut off at a floor, as in dark water, have lost their noise.
-    noisy = valid * (values > values.min(axis=0))
-    # A value that is one stored level off must not be an outlier.
-    return fit_mixture(centred - scene, scene, valid, noisy, fit.subspace, 1.5 * screened.sensor.rounding)
-
-
-def _agree_with_scene(fit: Fit) -> np.ndarray:
-    """Which repeated values are just what the other bands predict, as in dark water cut off at zero."""
-    stuck = fit.screened.sensor.stuck
-    agree = np.zeros(stuck.shape, dtype=bool)
-    if stuck.size:
-        values, coefficients = _some_pixels(fit.screened, fit.screened.values, fit.pixels.coefficients)
-        predicted = band_matmul(coefficients, fit.pixels.basis.T) + asarray_like(values, fit.subspace.mean)
-        far = np.abs(values - predicted) > asarray_like(values, 3 * fit.subspace.sigma)
-        for slot, levels in enumerate(stuck):
-            there = values == asarray_like(values, levels)
-            agree[slot] = np.count_nonzero(there & far, axis=0) < 0.05 * np.count_nonzero(there, axis=0)
-    return agree
-
-
-def _some_pixels(screened: Screened, *cubes: Array | None) -> list[Any]:
-    """The same well-spread pixels of each cube, as tables on the host."""
-    rows, cols, bands = screened.values.shape
-    places = np.arange(rows * cols) if screened.present is None else np.flatnonzero(to_host(screened.present))
-    # Steps of the golden ratio fall in step with no row or column.
-    shares = np.arange(max(MIXTURE_VALUES // bands, 1500)) * (5**0.5 - 1) / 2 % 1
-    chosen = places[np.unique((shares * places.size).astype(np.intp))]
-    return [None if cube is None else spectra_at(cube, chosen) for cube in cubes]
+    """`overlap` pixels share one sample of the noise; `known` is each band's level, if the user gave it."""
+    moments = sample_moments(centred, shares, scale, unseen)
+    samples = max(moments.pixels / overlap, 2)
+    if known is None:
+        spectrum = learn_band_noise(moments.covariance, samples, moments.differences, earlier)
+    else:
+        spectrum = BandNoise(np.maximum(known, c.QUIETEST)).whiten(moments.covariance)
+    return find_subspace(centre + moments.mean.astype(np.float64), spectrum, samples)

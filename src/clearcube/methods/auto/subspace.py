@@ -1,159 +1,90 @@
-"""The scene's subspace and the noise around it, from a covariance: factor analysis with a learned rank."""
+"""The scene's spectral subspace, and the Gaussian that it makes with the noise.
 
-import math
+spectrum − mean = u @ synthesis + noise,     u ~ N(0, diag(signal)),     noise ~ N(0, Σ)
+"""
+
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from clearcube.linalg.rank import descending_eigen
-
-# Standard units are float32, so nothing finer than this can be resolved.
-NOISE_FLOOR = 1e-5
-LARGEST_RANK = 44
-# A component weaker than this share of the noise is within the error of the noise levels.
-WEAKEST = 0.08
-# Noise that is known only roughly may be this much stronger in some directions than its model says.
-ROUGH_LEVEL = 1.25
-# A band that makes up a component by itself says nothing about its own noise.
-LARGEST_LEVERAGE = 0.9
+from clearcube.engine.arrays import Array, asarray_like, band_matmul
+from clearcube.linalg.rank import spiked_model
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.band_noise import BandNoise, Spectrum
 
 
 @dataclass(frozen=True)
 class Subspace:
-    """spectrum = mean + basis · u + noise, where the noise in u is white with unit variance."""
+    """Coefficients u = centred spectra @ analysis have white noise of unit variance."""
 
     mean: np.ndarray
-    sigma: np.ndarray
-    """The noise level of each band."""
-    directions: np.ndarray
-    """Orthonormal columns in whitened space, strongest first."""
-    strengths: np.ndarray
-    """The scene's variance along each direction."""
-    rank: int
-    """The directions that stand above the noise by themselves; any others may, with their neighbours."""
-    correlation: np.ndarray | None = None
-    """Between the noise of different bands; None if there is none."""
-
-    @classmethod
-    def of_noise(
-        cls, mean: np.ndarray, sigma: np.ndarray, correlation: np.ndarray | None = None
-    ) -> "Subspace":
-        """With no directions yet."""
-        return cls(mean, sigma, np.zeros((mean.size, 0)), np.zeros(0), 0, correlation)
-
-    @cached_property
-    def colour(self) -> np.ndarray:
-        """Turns white noise into this noise."""
-        if self.correlation is None:
-            return np.diag(self.sigma)
-        return self.sigma[:, None] * np.linalg.cholesky(self.correlation)
-
-    @cached_property
-    def whitener(self) -> np.ndarray:
-        return np.diag(1 / self.sigma) if self.correlation is None else np.linalg.inv(self.colour)
-
-    @cached_property
-    def basis(self) -> np.ndarray:
-        """(bands, directions): from coefficients to a centred spectrum."""
-        return self.colour @ self.directions
-
-    @cached_property
-    def analysis(self) -> np.ndarray:
-        """(bands, directions): from a centred spectrum to coefficients."""
-        return self.whitener.T @ self.directions
+    noise: BandNoise
+    analysis: np.ndarray
+    """(bands, channels), strongest first."""
+    signal: np.ndarray
+    """The scene's variance in each channel; 0 in the last few, which lie under the noise edge."""
 
     @property
-    def gains(self) -> np.ndarray:
-        """The share of each direction that is scene and not noise: its Wiener gain."""
-        return self.strengths / (1 + self.strengths)
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.signal))
+
+    @property
+    def gain(self) -> np.ndarray:
+        """Each channel's Wiener gain."""
+        return self.signal / (1 + self.signal)
 
     @cached_property
-    def leverage(self) -> np.ndarray:
-        """The share of each band's own noise that a fit of the strong directions absorbs."""
-        shares = (self.basis * self.analysis)[:, : self.rank] @ self.gains[: self.rank]
-        return np.clip(shares, 0, LARGEST_LEVERAGE)
+    def synthesis(self) -> np.ndarray:
+        """(channels, bands): from coefficients back to centred spectra."""
+        return self.analysis.T @ self.noise.covariance
 
-    def leftover(self, covariance: np.ndarray) -> np.ndarray:
-        """The variance in each band that is left of `covariance` when the directions are taken out."""
-        mixed = covariance @ self.analysis
-        return np.diag(covariance) - np.sum(
-            self.basis * (2 * mixed - self.basis @ (self.analysis.T @ mixed)), axis=1
-        )
+    @cached_property
+    def precision(self) -> np.ndarray:
+        """The inverse of the spectra's covariance."""
+        return self.noise.precision - self.analysis * self.gain @ self.analysis.T
 
-    def whiten(self, covariance: np.ndarray) -> np.ndarray:
-        if self.correlation is None:
-            return covariance / np.outer(self.sigma, self.sigma)
-        return self.whitener @ covariance @ self.whitener.T
+    @cached_property
+    def unpredictable(self) -> np.ndarray:
+        """The standard deviation of each band about its prediction from all the others."""
+        least = np.diag(self.noise.precision) / (1 + self.signal.max(initial=0))
+        return np.maximum(np.diag(self.precision), least) ** -0.5
 
+    def discrepancy(self, centred: Array, coefficients: Array | None = None) -> Array:
+        """Each value minus its prediction from its pixel's other bands, in units of `unpredictable`."""
+        own, others = self._predictor
+        if own is None:
+            return band_matmul(centred, others)
+        found = centred * asarray_like(centred, own)
+        found -= band_matmul(self.project(centred) if coefficients is None else coefficients, others)
+        return found
 
-def fit_subspace(
-    mean: np.ndarray, covariance: np.ndarray, count: float, *, least: np.ndarray, most: int
-) -> Subspace:
-    """Factor analysis with white noise. No level is below `least`, and the rank is at most `most`.
+    def widened(self, spectra: np.ndarray, variance: float) -> "Subspace":
+        """With further channels of this variance, for what (bands, count) spectra have outside the others."""
+        sizes = np.sqrt(np.sum(spectra * (self.noise.precision @ spectra), axis=0))
+        outside = (spectra - self.synthesis.T @ (self.analysis.T @ spectra)) / sizes
+        filters = self.noise.precision @ outside
+        values, vectors = np.linalg.eigh(outside.T @ filters)
+        filters = filters @ vectors[:, values > 1e-6] / np.sqrt(values[values > 1e-6])
+        signal = np.r_[self.signal, np.full(filters.shape[1], variance)]
+        return replace(self, analysis=np.hstack([self.analysis, filters]), signal=signal)
 
-    The noise levels start too high and the rank too low. From that side, a band's own noise is never
-    taken for a component.
-    """
-    bands = mean.size
-    regressed = count >= 2 * bands
-    sigma = _unpredictable(covariance, count) if regressed else 0.3 * np.sqrt(np.abs(np.diag(covariance)))
-    floor = np.maximum(
-        sigma * (math.sqrt(1 - LARGEST_LEVERAGE) if regressed else 1e-3), np.maximum(least, NOISE_FLOOR)
-    )
-    sigma = np.maximum(sigma, floor)
-    for _ in range(8):
-        values, vectors = descending_eigen(covariance / np.outer(sigma, sigma))
-        found = min(count_components(values, count, level=float(regressed)), most)
-        basis, squares = sigma[:, None] * vectors[:, :found], vectors[:, :found] ** 2
-        left = np.diag(covariance) - sigma**2 * (squares @ values[:found])
-        share = np.maximum(1 - squares.sum(axis=1), 1 - LARGEST_LEVERAGE)
-        before, sigma = sigma, np.sqrt(np.maximum(left / share * count / max(count - found - 1, 1), floor**2))
-        sigma = np.where(share > 1 - LARGEST_LEVERAGE, sigma, np.maximum(sigma, before))
-        if np.quantile(np.abs(np.log(sigma / before)), 0.9) < 0.03:
-            break
-    return spanned(Subspace.of_noise(mean, sigma), basis, covariance)
+    def project(self, centred: Array) -> Array:
+        """The coefficients of centred spectra."""
+        return band_matmul(centred, self.analysis)
 
-
-def principal(
-    noise: Subspace,
-    covariance: np.ndarray,
-    count: float,
-    *,
-    rank: int | None = None,
-    most: int = LARGEST_RANK,
-) -> Subspace:
-    """The directions under a noise model that is known, though only roughly."""
-    values, vectors = descending_eigen(noise.whiten(covariance))
-    found = rank or min(count_components(values, count, level=ROUGH_LEVEL), most)
-    return spanned(noise, noise.colour @ vectors[:, :found], covariance)
+    @cached_property
+    def _predictor(self) -> tuple[np.ndarray | None, np.ndarray]:
+        if self.noise.lags.size:
+            return None, (self.precision * self.unpredictable).astype(np.float32)
+        others = (self.analysis * self.gain).T * self.unpredictable
+        return (self.unpredictable / self.noise.sigma**2).astype(np.float32), others.astype(np.float32)
 
 
-def count_components(values: np.ndarray, count: float, *, level: float = 0) -> int:
-    """How many descending eigenvalues pass the Marchenko-Pastur edge of those that follow, or of `level`."""
-    bands = values.size
-    # Beyond Ledermann's bound, a covariance no longer tells the factors from the noise.
-    most = max(1, min(int(bands - math.sqrt(2 * bands)) - 1, int(count) // 3))
-    ranks = np.arange(1, most + 1)
-    free_bands, free_count = np.maximum(bands - ranks, 1), np.maximum(count - ranks - 1, 1)
-    rest = np.maximum(np.cumsum(np.maximum(values, 0)[::-1])[::-1][ranks] / free_bands, max(level, 0.01))
-    roots = np.sqrt(free_count) + np.sqrt(free_bands)
-    # One Tracy-Widom unit above the edge, which pure noise passes about one time in twenty.
-    edge = (roots**2 + roots * (free_count**-0.5 + free_bands**-0.5) ** (1 / 3)) / free_count
-    within = np.flatnonzero(values[ranks] <= rest * np.maximum(edge, 1 + WEAKEST))
-    return int(ranks[within[0]]) if within.size else most
-
-
-def _unpredictable(covariance: np.ndarray, count: float) -> np.ndarray:
-    """What is left of each band when it is predicted from all the others: a little above its noise."""
-    precision = np.linalg.inv(covariance + np.diag(1e-12 * np.abs(np.diag(covariance)) + NOISE_FLOOR**2))
-    return np.sqrt(count / (count - len(covariance)) / np.abs(np.diag(precision)))
-
-
-def spanned(model: Subspace, basis: np.ndarray, covariance: np.ndarray) -> Subspace:
-    """`model` with the principal directions of `covariance` inside the span of `basis`."""
-    frame = np.linalg.qr(model.whitener @ basis)[0]
-    values, rotation = descending_eigen(frame.T @ model.whiten(covariance) @ frame)
-    return replace(
-        model, directions=frame @ rotation, strengths=np.maximum(values - 1, 0.02), rank=values.size
-    )
+def find_subspace(mean: np.ndarray, spectrum: Spectrum, samples: float) -> Subspace:
+    """Every direction of the whitened covariance above the Marchenko-Pastur edge, and a few more."""
+    noise, values, analysis = spectrum
+    _, gains = spiked_model(values, samples, len(values))
+    gains = gains[: np.count_nonzero(gains) + c.SPARE_CHANNELS]
+    signal = gains / np.maximum(1 - gains, 1 / np.maximum(values[: gains.size], 1))
+    return Subspace(mean, noise, analysis[:, : gains.size], signal)

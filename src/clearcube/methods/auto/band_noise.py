@@ -1,0 +1,164 @@
+"""The noise between bands: a level for each band, and a correlation that depends on their distance.
+
+It is learned by factor analysis of the differences between neighbouring pixels. Those hold all of the noise,
+little of the scene, and nothing of stripes along rows or columns.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, ndimage
+
+from clearcube.linalg.rank import descending_eigen, noise_edge
+from clearcube.methods.auto import constants as c
+
+
+@dataclass(frozen=True)
+class BandNoise:
+    """Σ = diag(sigma) · Toeplitz(1, *lags) · diag(sigma)."""
+
+    sigma: np.ndarray
+    lags: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+    def scaled(self, factor: float | np.ndarray) -> "BandNoise":
+        return replace(self, sigma=np.maximum(self.sigma * factor, c.QUIETEST))
+
+    @cached_property
+    def correlation(self) -> np.ndarray:
+        """Raised along its diagonal, if need be, so that no direction is free of noise."""
+        waves = np.cos(np.outer(np.linspace(0, np.pi, 256), 1 + np.arange(self.lags.size)))
+        lift = max(c.WHITE_FLOOR - (1 + 2 * waves @ self.lags).min(), 0)
+        return linalg.toeplitz(np.r_[1, self.lags / (1 + lift), np.zeros(self.sigma.size)][: self.sigma.size])
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        return self.correlation * np.outer(self.sigma, self.sigma)
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        if not self.lags.size:
+            return np.diag(self.sigma**-2)
+        return np.linalg.inv(self.correlation) / np.outer(self.sigma, self.sigma)
+
+    def whiten(self, covariance: np.ndarray) -> "Spectrum":
+        scaled = covariance / np.outer(self.sigma, self.sigma)
+        if not self.lags.size:
+            values, vectors = descending_eigen(scaled)
+        else:
+            whitener = np.linalg.inv(np.linalg.cholesky(self.correlation))
+            values, vectors = descending_eigen(whitener @ scaled @ whitener.T)
+            vectors = whitener.T @ vectors
+        return Spectrum(self, np.maximum(values, 0), vectors / self.sigma[:, None])
+
+
+class Spectrum(NamedTuple):
+    """The eigenvalues of a covariance that is whitened by `noise`, largest first."""
+
+    noise: BandNoise
+    values: np.ndarray
+    filters: np.ndarray
+    """(bands, bands): from a spectrum to its coefficient along each eigenvector."""
+
+    def above(self, edge: float) -> int:
+        return int(np.count_nonzero(self.values > edge))
+
+
+def learn_band_noise(
+    covariance: np.ndarray, samples: float, differences: np.ndarray | None, earlier: BandNoise | None
+) -> Spectrum:
+    """Factor analysis of the covariance of so many independent spectra.
+
+    `differences` is that of the differences between neighbouring pixels, if there are enough of them.
+    """
+    bands, edge = len(covariance), noise_edge(samples, len(covariance))
+    if earlier is not None and earlier.lags.size:
+        return _factor_analysis(covariance, samples, earlier)
+    flat = BandNoise(np.sqrt(np.diag(covariance)) + c.QUIETEST)
+    if differences is None or samples < 2 * bands:
+        strongest = flat.whiten(covariance).filters[:, : int(min(bands, samples)) // 8]
+        return _factor_analysis(covariance, samples, _new_levels(covariance, samples, flat, strongest))
+
+    # What the other bands cannot predict is a little more than a band's noise. In the differences, that
+    # leaves out a smooth signal which the band alone has.
+    ridge = c.QUIETEST**2 * np.eye(bands)
+    precision = np.linalg.inv(covariance + ridge)
+    own, fine = np.abs(np.diag(precision)), np.abs(np.diag(np.linalg.inv(differences + ridge)))
+    start = np.sqrt(np.minimum(1 / own, 1.1 * np.median(fine / own) / fine) * samples / (samples - bands))
+    found = _factor_analysis(covariance, samples, BandNoise(start), c.FACTOR_ROUNDS if earlier else 1)
+
+    # Noise that bands share passes for components, but unlike the scene's they are as rough as the noise.
+    rough = np.median(np.sum(precision * (differences @ precision), axis=0) / own)
+    filters = found.filters[:, : found.above(edge)]
+    white = (
+        np.sum(filters * (differences @ filters), axis=0)
+        > c.WHITE_ROUGHNESS * rough * found.values[: filters.shape[1]]
+    )
+    if white.sum() < max(c.FEWEST_WHITE, c.WHITE_SHARE_OF_BANDS * bands):
+        return found
+    flat = BandNoise(np.sqrt(np.diag(differences) / rough) + c.QUIETEST)
+    strongest = flat.whiten(differences).filters[:, : bands // 8]
+    flat = _new_levels(differences / rough, samples, flat, strongest)
+    guess = _new_lags(differences / rough, samples, flat, flat.whiten(differences).filters[:, : bands // 8])
+    if not guess.lags.size:
+        return found
+    shared = _factor_analysis(covariance, samples, guess)
+    return shared if shared.above(edge) <= white.size - c.EXPLAINED_WHITE * white.sum() else found
+
+
+def _factor_analysis(
+    covariance: np.ndarray, samples: float, noise: BandNoise, rounds: int = c.FACTOR_ROUNDS
+) -> Spectrum:
+    """Alternate between the directions above the edge and the noise that they leave."""
+    bands, spectrum = len(covariance), noise.whiten(covariance)
+    # Ledermann's bound: with more components, the data cannot tell them from noise.
+    most = int(min((2 * bands + 1 - np.sqrt(8 * bands + 1)) / 2, samples / 2))
+    for _ in range(rounds):
+        edge = max(noise_edge(samples, bands), c.SHARED_EDGE if noise.lags.size else 0)
+        update, before = _new_lags if noise.lags.size else _new_levels, noise
+        noise = update(covariance, samples, noise, spectrum.filters[:, : min(spectrum.above(edge), most)])
+        moved = np.abs(np.log(noise.sigma / before.sigma))
+        if (
+            max(moved.mean(), moved.max() / 10, np.abs(noise.correlation - before.correlation).max())
+            < c.NOISE_TOLERANCE
+        ):
+            break
+        spectrum = noise.whiten(covariance)
+    return spectrum
+
+
+def _new_levels(covariance: np.ndarray, samples: float, noise: BandNoise, filters: np.ndarray) -> BandNoise:
+    """A Newton step on the likelihood. A band that is all but one component keeps the level that it has."""
+    directions = filters * noise.sigma[:, None]
+    outside = np.eye(len(directions)) - directions @ directions.T
+    white = covariance / np.outer(noise.sigma, noise.sigma)
+    left = np.diag(white) - np.sum(white @ directions * directions, axis=1)
+    left *= samples / max(samples - filters.shape[1], 1)
+    damped = outside**2 + c.LEVERAGE_DOUBT / np.sqrt(samples) * np.eye(len(left))
+    ratio = 1 + np.linalg.solve(damped, left - np.diag(outside))
+    # Near a band of one component the likelihood is almost flat, and Newton would follow chance to a level
+    # of zero. So it may outrun the plain ratio only as far as the level of the bands nearby.
+    plain = np.maximum(left / np.maximum(np.diag(outside), 1e-6), 1e-6)
+    nearby = (ndimage.median_filter(noise.sigma, c.NEARBY_BANDS, mode="mirror") / noise.sigma) ** 2
+    return noise.scaled(
+        np.sqrt(np.maximum(ratio, np.minimum(plain, np.maximum(nearby, c.LONGEST_NEWTON_STEP))))
+    )
+
+
+def _new_lags(covariance: np.ndarray, samples: float, noise: BandNoise, filters: np.ndarray) -> BandNoise:
+    """Steps of EM: the residual shows the noise outside the components, and the model fills in the rest."""
+    spectra, bands = noise.covariance @ filters, len(covariance)
+    for _ in range(c.LAG_ROUNDS):
+        filters = noise.precision @ spectra
+        hidden = spectra @ np.linalg.inv(spectra.T @ filters)
+        outside = np.eye(bands) - filters @ hidden.T
+        left = outside.T @ covariance @ outside * (samples / max(samples - filters.shape[1], 1))
+        completed = left + hidden @ spectra.T
+        sigma = np.sqrt(np.maximum(np.diag(completed), c.QUIETEST**2))
+        completed /= np.outer(sigma, sigma)
+        lags = np.array(
+            [np.diag(completed, lag).mean() for lag in range(1, min(c.MOST_LAGS, bands // 8) + 1)]
+        )
+        noise = BandNoise(sigma, lags[: np.argmax(np.r_[lags * np.sign(lags[:1]), 0] < c.WEAKEST_LAG)])
+    return noise

@@ -1,0 +1,113 @@
+"""The one safeguard: where what would be removed does not look like the noise, the measurement stays.
+
+What would be removed is summed over windows of adjacent bands and squares of pixels. A sum that noise would
+not reach keeps its window; sums that are too large all along the spectrum keep the whole pixel.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace, to_host, zeros
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.band_noise import BandNoise
+from clearcube.methods.auto.prior.patches import by_pieces, window_sums
+from clearcube.methods.auto.scatter import take_pixels
+
+
+@dataclass(frozen=True)
+class NoiseCheck:
+    """Limits for each of `CHECK_SIDES`."""
+
+    filters: np.ndarray
+    """(bands, windows): each gives noise of unit variance."""
+    windows: np.ndarray
+    """(windows, bands): how much of each band a window keeps."""
+    peak: np.ndarray
+    power: np.ndarray
+
+    def evidence(self, removed: Array, scale: Array) -> Array:
+        """(..., windows): the sums over each window of bands, in units of the pixel's noise."""
+        sums = band_matmul(removed, self.filters)
+        sums /= scale[..., None]
+        return sums
+
+    def kept(self, evidence: Array) -> tuple[np.ndarray, Array]:
+        """The flat places of the pixels of which something stays, and the share of each of their values."""
+        xp, (rows, cols, windows) = namespace(evidence), evidence.shape
+        beyond = zeros(evidence, (rows, cols, len(c.CHECK_SIDES)), xp.bool)
+        by_pieces(self._beyond, [beyond], evidence, halo=max(c.CHECK_SIDES) - 1)
+        beyond = to_host(beyond)
+        shares, covered = [zeros(evidence, (1, windows))], []
+        for index, side in enumerate(c.CHECK_SIDES):
+            square = (np.arange(side)[:, None] * cols + np.arange(side)).ravel()
+            members = np.flatnonzero(beyond[..., index]) + square[:, None]
+            sums = sum(take_pixels(evidence, places) for places in members)
+            size = xp.maximum(
+                sums**2 / float(self.peak[index]) ** 2,
+                xp.vecdot(sums, sums)[:, None] / float(self.power[index]),
+            )
+            # The share rises from the limit, so that a small change in the data makes no pixel jump.
+            first = sum(part.shape[0] for part in shares)
+            shares.append(bounded((size - 1) * c.CHECK_STEEPNESS, 0.0, 1.0))
+            covered += [(places, first + np.arange(places.size)) for places in members if places.size]
+        pixels = np.unique(np.concatenate([np.zeros(0, np.intp), *(places for places, _ in covered)]))
+        table, kept = xp.concat(shares), zeros(evidence, (pixels.size, windows))
+        for places, squares in covered:
+            slots = np.zeros(pixels.size, np.intp)
+            slots[np.searchsorted(pixels, places)] = squares
+            kept = xp.maximum(kept, xp.take(table, asarray_like(table, slots), axis=0))
+        return pixels, xp.minimum(kept @ asarray_like(kept, self.windows), 1.0)
+
+    def _beyond(self, evidence: Array) -> tuple[Array]:
+        """(rows, cols, sides): whether the square that begins at each pixel is beyond a limit."""
+        xp = namespace(evidence)
+        beyond = zeros(evidence, (*evidence.shape[:2], len(c.CHECK_SIDES)), xp.bool)
+        for index, sums in enumerate(_pooled(evidence)):
+            squares = sums**2
+            energy = band_matmul(squares, np.ones((squares.shape[2], 1)))[..., 0]
+            over = (xp.max(squares, axis=2) > float(self.peak[index]) ** 2) | (
+                energy > float(self.power[index])
+            )
+            beyond[: over.shape[0], : over.shape[1], index] = over
+        return (beyond,)
+
+
+def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid: np.ndarray) -> NoiseCheck:
+    """Set the limits from the (rows, cols, bands) residual of a sample, so that they suit its own tails."""
+    bands, shapes, reaches = noise.sigma.size, [], []
+    for width in (width for width in c.CHECK_WIDTHS if width <= bands / 4):
+        centres = np.linspace(0, bands - 1, int(np.ceil(bands / (2 * width))) + 1)
+        distance = np.abs(np.arange(bands) - centres[:, None]) / width
+        shapes.append(np.exp(-(distance**2) / 2))
+        reaches.append(np.clip(c.CHECK_REACH - distance, 0, 1))
+    filters = (np.vstack(shapes) / noise.sigma).T
+    filters /= np.sqrt(np.sum(filters * (noise.covariance @ filters), axis=0))
+    overlap = filters.T @ noise.covariance @ filters
+    mean, spread = np.trace(overlap), np.sqrt(2 * np.sum(overlap**2))
+    peak, power = [], []
+    evidence = residual @ filters.astype(np.float32) * (valid / scale)[..., None]
+    for side, sums in zip(c.CHECK_SIDES, _pooled(evidence), strict=False):
+        sums = sums[window_sums(valid.astype(np.int8), side, side) > side * side / 2]
+        seen_peak, seen_power = 0.0, 0.0
+        if sums.size:
+            seen_peak = np.quantile(np.abs(sums).max(axis=1), c.CHECK_QUANTILE)
+            seen_power = np.quantile(np.vecdot(sums, sums), c.CHECK_QUANTILE)
+        peak.append(max(c.CHECK_SIGMAS * side, c.CHECK_MARGIN * seen_peak))
+        power.append(max((mean + c.CHECK_POWER_SIGMAS * spread) * side**2, c.CHECK_MARGIN**2 * seen_power))
+    sides = np.array(c.CHECK_SIDES[len(peak) :]) / c.CHECK_SIDES[len(peak) - 1]
+    return NoiseCheck(
+        filters, np.vstack(reaches), np.r_[peak, peak[-1] * sides], np.r_[power, power[-1] * sides**2]
+    )
+
+
+def _pooled(evidence: Array) -> Iterator[Array]:
+    """The sums over squares of 1, 2 and 4 pixels a side, as far as they fit."""
+    yield evidence
+    for side in c.CHECK_SIDES[:-1]:
+        if min(evidence.shape[:2]) <= side:
+            return
+        evidence = evidence[side:, ...] + evidence[:-side, ...]
+        evidence = evidence[:, side:, :] + evidence[:, :-side, :]
+        yield evidence

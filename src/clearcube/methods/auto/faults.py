@@ -1,0 +1,150 @@
+"""Faults in single values: each is judged against what its pixel's other bands predict.
+
+discrepancy ~ (1 − rate) · N(0, core² · spread² · (1 + slope · prediction)) + rate · Uniform
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.subspace import Subspace
+
+
+@dataclass(frozen=True)
+class FaultMixture:
+    """For each band, in units of `Subspace.unpredictable`."""
+
+    core: np.ndarray
+    slope: np.ndarray
+    rate: np.ndarray
+
+    @cached_property
+    def limit(self) -> np.ndarray:
+        """The discrepancy, in units of `core`, at which a fault becomes likelier than noise."""
+        rate = np.clip(self.rate, c.RAREST_FAULT, 0.5)
+        return np.sqrt(2 * np.log((1 - rate) / rate * c.FAULT_WIDTH / np.sqrt(2 * np.pi)))
+
+    @cached_property
+    def most_in_a_pixel(self) -> float:
+        """Independent faults are all but never more; what strays in more bands than that is scene."""
+        return max(float(np.ceil(special.pdtrik(1 - c.CHANCE, self.rate.sum() + 1e-9))), c.WIDEST_IMPULSE)
+
+    def improbable_runs(self, flags: Array) -> Array:
+        """(pixels,): whether adjacent bands stray together, as independent faults would not."""
+        xp, found, length = namespace(flags), namespace(flags).zeros_like(flags[:, 0]), 1
+        chance = self.rate
+        while length < min(c.LONGEST_RUN, self.rate.size):
+            flags, chance = flags[:, 1:] & flags[:, :-1], chance[:-1] * self.rate[length:]
+            length += 1
+            if length > c.WIDEST_IMPULSE:
+                found |= xp.any(flags & asarray_like(flags, chance < c.CHANCE), axis=1)
+        return found
+
+
+def impute(subspace: Subspace, spectra: Array, unknown: Array, steps: int) -> tuple[Array, Array]:
+    """Centred `spectra` with the unknown values at their conditional mean, and the discrepancies then.
+
+    Conjugate gradients on the precision of the unknown values, for all pixels at once.
+    """
+    xp, unit = namespace(spectra), asarray_like(spectra, subspace.unpredictable)
+    unknown, discrepancy = xp.astype(unknown, spectra.dtype), subspace.discrepancy(spectra)
+    direction = discrepancy * unknown
+    left = xp.vecdot(direction, direction)[:, None]
+    for _ in range(steps):
+        # Looking would stall a device, and the steps that it saves change next to nothing.
+        if isinstance(left, np.ndarray) and left.max() < c.IMPUTE_TOLERANCE:
+            break
+        move = direction * unit
+        image = subspace.discrepancy(move)
+        length = left / xp.maximum(xp.vecdot(direction, image)[:, None], 1e-6 * left + 1e-20)
+        move *= length
+        image *= length
+        spectra = spectra - move
+        discrepancy -= image
+        gradient = discrepancy * unknown
+        left, before = xp.vecdot(gradient, gradient)[:, None], left
+        direction *= left / (before + 1e-20)
+        direction += gradient
+    return spectra, discrepancy
+
+
+def find_faults(
+    subspace: Subspace, mixture: FaultMixture, spectra: Array, gaps: Array | None
+) -> tuple[Array, Array]:
+    """The faults of (pixels, bands) centred spectra, and the spectra with these and the gaps imputed."""
+    xp, bands = namespace(spectra), spectra.shape[1]
+    unit, per_core = asarray_like(spectra, subspace.unpredictable), asarray_like(spectra, 1 / mixture.core)
+    per_limit = asarray_like(spectra, 1 / (mixture.core * mixture.limit))
+    flags = xp.abs(spectra) > c.WILD
+    unknown = flags if gaps is None else flags | gaps
+    filled, discrepancy = impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.GAP_STEPS)
+    for left in range(c.FAULT_ROUNDS, 0, -1):
+        prediction = filled - discrepancy * unit
+        excess = xp.abs(spectra - prediction)
+        excess *= per_limit / unit
+        if mixture.slope.any():
+            excess /= xp.sqrt(xp.maximum(1 + prediction * asarray_like(spectra, mixture.slope), 1.0))
+        good = discrepancy * per_core
+        known = bands - band_matmul(xp.astype(unknown, spectra.dtype), np.ones((bands, 1)))
+        spread = xp.sqrt(xp.vecdot(good, good)[:, None] / xp.maximum(known, 1.0))
+        if left > 2:
+            # Faults not yet found leak into every band, so the worst go first, whatever the spread.
+            worst = xp.max(xp.abs(discrepancy) * per_limit, axis=1, keepdims=True)
+            spread = xp.minimum(spread, c.WORST_FIRST * worst)
+        flags = excess > xp.maximum(spread, 1.0)
+        before, unknown = unknown, flags if gaps is None else flags | gaps
+        if isinstance(spectra, np.ndarray) and np.array_equal(before, unknown):
+            break
+        filled, discrepancy = impute(subspace, xp.where(unknown, filled, spectra), unknown, c.FAULT_STEPS)
+    return flags if gaps is None else flags & ~gaps, filled
+
+
+def learn_mixture(
+    discrepancy: np.ndarray,
+    prediction: np.ndarray,
+    present: np.ndarray,
+    least: np.ndarray,
+    rate: np.ndarray | None,
+) -> FaultMixture:
+    """From the (pixels, bands) discrepancies of a sample, faults included. No core is under `least`."""
+    size = np.abs(discrepancy) * present
+    core = np.maximum(_median_present(size, present, axis=0) * 1.4826, least)
+    spread = np.maximum(_median_present(size / core, present, axis=1) * 1.4826, 1e-3)[:, None]
+    size /= np.maximum(spread / np.median(spread) / (1 + 2 / np.sqrt(size.shape[1])), 1)
+    if rate is None:
+        rate = np.count_nonzero(size > c.CORE_REACH * core, axis=0) / np.maximum(present.sum(axis=0), 1)
+        rate *= rate > c.DENSE_FAULTS
+    mixture = FaultMixture(core, np.zeros(core.size), rate)
+    for _ in range(2):
+        limit = np.minimum(mixture.limit, c.CORE_REACH)
+        variance = np.maximum(1 + prediction * mixture.slope.astype(np.float32), 1)
+        squares = size**2 / variance
+        inside = present & (squares < (limit * core) ** 2)
+        count = np.maximum(inside.sum(axis=0), 1)
+        squares *= inside
+        # The variance of a Gaussian that is cut off at the limit.
+        cut = 1 - limit * np.sqrt(2 / np.pi) * np.exp(-(limit**2) / 2) / special.erf(limit / np.sqrt(2))
+        core = np.maximum(np.sqrt(squares.sum(axis=0) / count / cut), least)
+        squares *= variance / (core**2).astype(np.float32)
+        level = (prediction - (prediction * inside).sum(axis=0) / count) * inside
+        lever = np.maximum(np.einsum("pb,pb->b", level, level), 1e-12)
+        slope = np.einsum("pb,pb->b", level, squares) / lever
+        slope *= slope > 4 * np.sqrt(2 / lever)
+        mixture = FaultMixture(core, slope, rate)
+    return mixture
+
+
+def fault_rate(flagged: np.ndarray, present: np.ndarray, mixture: FaultMixture) -> np.ndarray:
+    """Each band's share of faults, from its counts of flagged and present values, less the false alarms."""
+    return np.maximum(flagged / np.maximum(present, 1) - special.erfc(mixture.limit / np.sqrt(2)), 0)
+
+
+def _median_present(values: np.ndarray, present: np.ndarray, axis: int) -> np.ndarray:
+    """`values` are 0 where not present, and never negative."""
+    ordered, length = np.sort(values, axis=axis), values.shape[axis]
+    middle = length - (present.sum(axis=axis, keepdims=True) + 1) // 2
+    return np.take_along_axis(ordered, np.minimum(middle, length - 1), axis=axis).squeeze(axis)

@@ -1,1 +1,0 @@
-"""Noise models: the weight that each value gets, and how a model learns from residuals."""

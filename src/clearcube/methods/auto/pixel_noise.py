@@ -1,0 +1,125 @@
+"""The noise across the image: a scale for each pixel, and a correlation between neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from clearcube.engine.arrays import Array, band_matmul, namespace
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.prior.patches import mirrored
+
+REACH = 2
+NEIGHBOURS = (
+    ((-2, 0), (-1, 0), (1, 0), (2, 0)),
+    ((0, -2), (0, -1), (0, 1), (0, 2)),
+    ((-1, -1), (-1, 1), (1, -1), (1, 1)),
+)
+
+
+def roughness(discrepancy: Array, power: Array | None = None) -> Array:
+    """Half the mean squared difference between adjacent bands. Noise is jagged; a rare material is not."""
+    xp = namespace(discrepancy)
+    power = xp.vecdot(discrepancy, discrepancy) if power is None else power
+    ends = (discrepancy[..., 0] ** 2 + discrepancy[..., -1] ** 2) / 2
+    return (power - ends - xp.vecdot(discrepancy[..., 1:], discrepancy[..., :-1])) / discrepancy.shape[-1]
+
+
+@dataclass(frozen=True)
+class PixelNoise:
+    """A pixel's log variance is what its neighbours predict, plus a share of its own departure from that."""
+
+    typical: float
+    """The roughness of a pixel whose scale is one."""
+    weights: np.ndarray
+    """For the neighbours in its column, those in its row and those on its diagonals."""
+    own_share: float
+    own_limit: float
+    """A larger departure is no evidence of noise: the pixel may as well hold something rare."""
+    offset: float
+
+    @property
+    def uneven(self) -> bool:
+        return bool(self.own_share or self.weights.any())
+
+    def scale(self, rough: Array) -> Array:
+        """(rows, cols): each pixel's standard deviation. `rough` is NaN where a pixel says nothing."""
+        xp = namespace(rough)
+        if not self.uneven:
+            return xp.ones_like(rough)
+        own = _logarithm(rough, self.typical)
+        expected = band_matmul(neighbour_medians(own), self.weights[:, None])[..., 0]
+        departure = xp.minimum(xp.maximum(own - expected, -self.own_limit), self.own_limit)
+        return xp.exp((expected + self.own_share * departure + self.offset) / 2)
+
+    def variance(self, rough: Array) -> Array:
+        """What each pixel's roughness says of its noise by itself; 0 where it says nothing."""
+        xp = namespace(rough)
+        return xp.where(xp.isnan(rough), 0.0, rough * float(np.exp(self.offset) / self.typical))
+
+    def loudest(self, rough: Array, scale: Array) -> Array:
+        """The largest scale with evidence: a pixel's own, if its neighbours are nearly as loud."""
+        xp, own = namespace(rough), self.variance(rough)
+        supported = xp.minimum(own, c.LOUDER_THAN_NEIGHBOURS * xp.max(neighbour_medians(own), axis=2))
+        return xp.maximum(scale, xp.sqrt(xp.maximum(supported, 0.0)))
+
+
+def learn_pixel_noise(rough: np.ndarray, halves: np.ndarray, places: np.ndarray) -> PixelNoise:
+    """`halves` is the roughness of the pixels at these flat `places` in each half of the bands."""
+    probed = np.nan_to_num(rough.ravel()[places])
+    halves = halves * (probed / (halves.mean(axis=1) + 1e-30))[:, None]
+    typical = float(np.exp(np.mean(np.log(np.maximum(probed, 1e-4)))))
+    own = _logarithm(rough, typical)
+    near = neighbour_medians(own).reshape(-1, len(NEIGHBOURS))[places].astype(np.float64)
+    parts = _logarithm(halves, typical)
+    parts -= parts.mean(axis=0)
+    target = own.ravel()[places]
+    weights = np.linalg.solve(near.T @ near + 1e-3 * len(near) * np.eye(near.shape[1]), near.T @ target)
+    departure = target - near @ weights
+    limit = c.OWN_SCALE_LIMIT * robust_spread(departure)
+    # What the two halves of the spectrum agree on is not chance.
+    first, second = np.clip(parts.T - near @ weights, -2 * limit, 2 * limit)
+    share = float(np.clip(np.mean(first * second) / (np.mean((first + second) ** 2) / 4 + 1e-12), 0, 1))
+    logs = near @ weights + share * np.clip(departure, -limit, limit)
+    if logs.std() < c.EVEN_NOISE + 3 * limit / np.sqrt(len(logs)):
+        return PixelNoise(typical, np.zeros_like(weights), 0.0, 0.0, 0.0)
+    return PixelNoise(typical, weights, share, float(limit), -float(np.log(np.mean(np.exp(logs)))))
+
+
+def robust_spread(values: np.ndarray, axis: int | None = None) -> np.ndarray:
+    """The standard deviation about zero that the median size implies."""
+    ordered = np.sort(np.abs(values), axis=axis)
+    return 1.4826 * np.take(ordered, ordered.shape[axis or 0] // 2, axis=axis or 0)
+
+
+def neighbour_medians(image: Array) -> Array:
+    """(rows, cols, 3): the median of each group of `NEIGHBOURS`."""
+    xp, (rows, cols), padded = namespace(image), image.shape, mirrored(image, REACH, REACH)
+    medians = []
+    for group in NEIGHBOURS:
+        p, q, r, s = (padded[REACH + i : REACH + i + rows, REACH + j : REACH + j + cols] for i, j in group)
+        lower = xp.maximum(xp.minimum(p, q), xp.minimum(r, s))
+        medians.append((lower + xp.minimum(xp.maximum(p, q), xp.maximum(r, s))) / 2)
+    return xp.stack(medians, axis=2)
+
+
+def autocorrelation(noise: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """(9, 9): of (tiles, rows, cols, channels) noise. Lags that chance or stripes could explain are 0."""
+    size, lags = [fft.next_fast_len(side + 8, real=True) for side in valid.shape[1:]], np.arange(-4, 5)
+
+    def products(images: np.ndarray) -> np.ndarray:
+        spectrum = fft.rfft2(images, size)
+        power = (spectrum.real**2 + spectrum.imag**2).reshape(-1, *spectrum.shape[-2:]).sum(axis=0)
+        return fft.irfft2(power, size)[np.ix_(lags, lags)].astype(np.float64)
+
+    pairs = np.maximum(products(valid.astype(np.float32)), 1)
+    found = products(np.moveaxis(np.clip(noise, -4, 4), 3, 0) * valid) / pairs
+    found /= max(found[4, 4], 1e-30)
+    found[np.abs(found) < c.WEAKEST_NEIGHBOUR + 4 / np.sqrt(pairs * noise.shape[3])] = 0
+    found[4, 4] = 1
+    return found
+
+
+def _logarithm(rough: Array, typical: float) -> Array:
+    xp = namespace(rough)
+    return xp.where(xp.isnan(rough), 0.0, xp.log(xp.maximum(rough / typical, c.QUIETEST_PIXEL)))

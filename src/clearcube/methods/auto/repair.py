@@ -1,0 +1,110 @@
+"""Project a strip onto the subspace. Only pixels with a gap or a stray value take the slow path."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from clearcube.engine.arrays import Array, asarray_like, assign, band_matmul, namespace, to_host, zeros
+from clearcube.engine.threads import by_blocks
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.faults import FaultMixture, find_faults
+from clearcube.methods.auto.pixel_noise import neighbour_medians, roughness
+from clearcube.methods.auto.scatter import put_pixels, take_pixels
+from clearcube.methods.auto.subspace import Subspace
+
+
+@dataclass(frozen=True)
+class Projection:
+    """A strip's pixels, each with its faults and gaps imputed."""
+
+    spectra: Array
+    """(rows, cols, bands), centred."""
+    coefficients: Array
+    roughness: Array
+    """(rows, cols); NaN where too little of a pixel is known."""
+    known: Array
+    """(rows, cols): the share of a pixel's information on its coefficients that was measured."""
+    faults: Array | None
+    rare: Array | None
+    """Values that stray as faults do, but are scene."""
+
+    def observations(self, subspace: Subspace, scale: Array) -> tuple[Array, Array]:
+        """The coefficients as the scene's plus noise, and that noise's scale. Imputing had shrunk them."""
+        xp, signal = namespace(scale), asarray_like(scale, subspace.signal)
+        if self.faults is None:
+            return self.coefficients, scale
+        unshrunk = self.coefficients * ((1 / self.known[..., None] + signal) / (1 + signal))
+        return unshrunk, scale / xp.sqrt(self.known)
+
+
+def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Array | None) -> Projection:
+    """`centred` is (rows, cols, bands), and is repaired in place."""
+    xp, bands = namespace(centred), centred.shape[2]
+    per_limit = asarray_like(centred, 1 / (mixture.core * mixture.limit))
+
+    def screen(spectra: Array) -> tuple[Array, ...]:
+        coefficients = subspace.project(spectra)
+        discrepancy = subspace.discrepancy(spectra, coefficients)
+        power = xp.vecdot(discrepancy, discrepancy)
+        rough = roughness(discrepancy, power)
+        discrepancy *= per_limit
+        discrepancy *= discrepancy
+        return coefficients, rough, power / float(np.sum(mixture.core**2)), xp.max(discrepancy, axis=2)
+
+    coefficients, rough, power, worst = by_blocks(screen, centred)
+    # A pixel is as loud as it seems only if its neighbours along a row or a column are loud too.
+    near = neighbour_medians(power)
+    suspect = worst > xp.maximum(xp.minimum(power, xp.maximum(near[..., 0], near[..., 1])), 1.0)
+    places = np.flatnonzero(to_host(suspect if gaps is None else suspect | xp.any(gaps, axis=2)))
+    known = xp.ones_like(rough)
+    if not places.size:
+        return Projection(centred, coefficients, rough, known, None, None)
+
+    spectra, holes = take_pixels(centred, places), None if gaps is None else take_pixels(gaps, places)
+    flags, filled = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
+    shares = _shares(subspace)
+
+    def settle(spectra: Array, filled: Array, flags: Array, holes: Array, solid: Array) -> tuple[Array, ...]:
+        # What neighbours continue, or what takes more bands than independent faults would, is scene.
+        count = band_matmul(xp.astype(flags, spectra.dtype), np.ones((bands, 1)))[:, 0]
+        rare = flags & (solid | (count > mixture.most_in_a_pixel) | mixture.improbable_runs(flags))[:, None]
+        assign(filled, spectra, where=rare)
+        flags = flags & ~rare
+        lost = band_matmul(xp.astype(flags if holes is None else flags | holes, spectra.dtype), shares)
+        coefficients = subspace.project(filled)
+        rough = roughness(subspace.discrepancy(filled, coefficients)) / xp.maximum(1 - lost[:, 1], 1e-3)
+        rough = xp.where(lost[:, 1] > 0.75, xp.nan, rough)
+        return filled, coefficients, rough, xp.maximum(1 - lost[:, 0], c.LEAST_KNOWN), flags, rare
+
+    settled = by_blocks(settle, spectra, filled, flags, holes, _solid(flags, places, rough.shape, mixture))
+    found = (centred, coefficients, rough, known, *(zeros(centred, centred.shape, xp.bool) for _ in range(2)))
+    for whole, part in zip(found, settled, strict=True):
+        put_pixels(whole, places, part)
+    seen = Projection(*found)
+    return replace(seen, rare=None) if xp is np and not settled[-1].any() else seen
+
+
+def _shares(subspace: Subspace) -> np.ndarray:
+    """(bands, 2): each band's share of the information on the coefficients, and of the bands."""
+    leverage = np.sum((subspace.analysis * subspace.noise.sigma[:, None]) ** 2, axis=1)
+    return np.stack([leverage / leverage.sum(), np.full(leverage.size, 1 / leverage.size)], axis=1)
+
+
+def _solid(flags: Array, places: np.ndarray, shape: tuple[int, int], mixture: FaultMixture) -> Array:
+    """Which of the pixels at `places` lie in a 3 × 3 block that strays in one band, beyond chance."""
+    xp, slots = namespace(flags), np.full((shape[0] + 4, shape[1] + 4), -1)
+    row, col = np.divmod(places, shape[1])
+    slots[row + 2, col + 2] = np.arange(places.size)
+    block = np.stack([slots[row + 2 + i, col + 2 + j] for i, j in np.ndindex(3, 3)])
+    corners = np.flatnonzero((block >= 0).all(axis=0))
+    if not corners.size:
+        return zeros(flags, places.shape)
+    strays = asarray_like(flags, mixture.rate**9 < c.CHANCE / 10)
+    for members in block[:, corners]:
+        strays = strays & xp.take(flags, asarray_like(flags, members), axis=0)
+    solid = xp.concat([xp.any(strays, axis=1), zeros(flags, (1,))])
+    slots[...] = corners.size
+    slots[row[corners] + 2, col[corners] + 2] = np.arange(corners.size)
+    above = np.stack([slots[row + i, col + j] for i, j in np.ndindex(3, 3)])
+    return xp.any(xp.reshape(xp.take(solid, asarray_like(flags, above.ravel())), above.shape), axis=0)

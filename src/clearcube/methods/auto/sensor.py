@@ -1,0 +1,137 @@
+"""What shows in the values themselves, before any fit: stuck levels, dead lines, ceilings, flat regions."""
+
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from clearcube.engine.arrays import Array, asarray_like, namespace, to_host, zeros
+from clearcube.engine.units import Units
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.prior.patches import window_sums
+
+
+def read_levels(values: np.ndarray, missing: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each band's step between levels, and (candidates, bands) levels that may be stuck, filled up with NaN.
+
+    A candidate recurs far more than the levels next to it, and at scattered places. Zero counts, white paper
+    and black-clipped water repeat too, but next to their like, or next to the band's other levels.
+    """
+    rows, cols, bands = values.shape
+    shift = cols + 1 if min(rows, cols) > 1 else 1
+    places = spread_places(rows * cols - shift, c.LEVEL_PIXELS)
+    here, diagonal = (values.reshape(-1, bands)[places + step].T.copy() for step in (0, shift))
+    if missing is not None:
+        here[missing.reshape(-1, bands)[places].T] = np.nan
+    ordered = np.sort(here, axis=1)
+    steps = np.diff(ordered, axis=1)
+    coarse = np.count_nonzero(steps == 0, axis=1) > places.size / 10
+    step = np.where(coarse, np.where(steps > 0, steps, np.inf).min(axis=1, initial=np.inf), 0)
+    step[np.isinf(step)] = 0
+    least = max(6, places.size // 400)
+    stuck = np.full((c.STUCK_LEVELS, bands), np.nan, np.float32)
+    repeated = ordered[:, least:] == ordered[:, :-least] if places.size > least else steps[:, :0]
+    starts = np.flatnonzero(np.c_[np.ones(bands, bool), steps != 0][repeated.any(axis=1)])
+    if not starts.size:
+        return step, stuck[:0]
+    counts = np.diff(starts, append=repeated.any(axis=1).sum() * places.size)
+    band = np.flatnonzero(repeated.any(axis=1))[starts // places.size]
+    beside = np.maximum(
+        np.r_[0, counts[:-1] * (np.diff(band) == 0)], np.r_[counts[1:] * (np.diff(band) == 0), 0]
+    )
+    taken = np.zeros(bands, int)
+    for peak in sorted(np.flatnonzero(counts > least + 4 * beside), key=lambda peak: -counts[peak]):
+        index = band[peak]
+        level = ordered[index, starts[peak] % places.size]
+        hit, chance = here[index] == level, np.mean(diagonal[index] == level)
+        followed = np.mean(diagonal[index, hit] == level)
+        scattered = followed < 1.2 * chance + 0.02 + 3 * np.sqrt(chance * (1 - chance) / counts[peak])
+        apart = np.sum(np.abs(here[index] - level) > 4 * step[index]) > (places.size - counts[peak]) / 2
+        if scattered and apart and taken[index] < c.STUCK_LEVELS:
+            stuck[taken[index], index] = level
+            taken[index] += 1
+    return step, stuck[: taken.max()]
+
+
+def spread_places(count: int, wanted: int) -> np.ndarray:
+    """Up to `wanted` of `count` places in order, spread evenly but in step with no row or column."""
+    if count <= wanted:
+        return np.arange(count)
+    jitter = np.arange(wanted) * (5**0.5 - 1) / 2 % 1
+    return np.unique(((np.arange(wanted) + jitter) * count / wanted).astype(np.intp))
+
+
+def at_levels(values: Array, levels: np.ndarray) -> Array | None:
+    """True where a value is one of its band's (count, bands) `levels`."""
+    return any_of(*(values == asarray_like(values, level) for level in levels))
+
+
+def any_of(*masks: Array | None) -> Array | None:
+    """The union of masks, where None stands for one that is all false. It does not wait for a device."""
+    given = [mask for mask in masks if mask is not None]
+    return reduce(or_, given) if given else None
+
+
+def find_dead_lines(values: Array, missing: Array | None) -> Array | None:
+    """True on columns and rows that hold one value in a band, between lines that vary."""
+    xp, found, shares = namespace(values), None, []
+    axes = [axis for axis in (0, 1) if values.shape[axis] >= c.DEAD_LENGTH and values.shape[1 - axis] > 2]
+    for axis in axes:
+        probes = asarray_like(values, np.linspace(0, values.shape[axis] - 1, c.DEAD_LENGTH).astype(np.intp))
+        seen = xp.moveaxis(xp.take(values, probes, axis=axis), axis, 0)
+        same = xp.astype(seen[1:, ...] == seen[:-1, ...], values.dtype)
+        pairs = c.DEAD_LENGTH - 1.0
+        if missing is not None:
+            there = xp.moveaxis(~xp.take(missing, probes, axis=axis), axis, 0)
+            both = xp.astype(there[1:, ...] & there[:-1, ...], values.dtype)
+            same, pairs = same * both, xp.maximum(xp.sum(both, axis=0), c.DEAD_LENGTH / 2)
+        shares.append(xp.sum(same, axis=0) / pairs)
+    lengths = np.cumsum([share.shape[0] for share in shares])
+    for axis, share in zip(axes, np.split(to_host(xp.concat(shares)), lengths) if axes else (), strict=False):
+        if (dead := _dead(share)).any():
+            lines = asarray_like(values, np.expand_dims(dead, axis))
+            found = any_of(found, lines)
+    return None if found is None else xp.broadcast_to(found, values.shape)
+
+
+def _dead(repeats: np.ndarray) -> np.ndarray:
+    """From the share of repeats along each (line, band)."""
+    dead = repeats == 1
+    if not dead.any():
+        return dead
+    # A river cut off at zero is constant in many bands, and a drawn bar in all of them over several lines.
+    share, lively = dead.mean(axis=1, keepdims=True), repeats < 0.5
+    width = np.where(share == 1, 2, np.where(share > c.DEAD_BAND_SHARE, 0, c.DEAD_WIDTH))
+    line = np.arange(len(dead))[:, None]
+    # At the scene's edge a band can be dead, but a line that is constant in all bands is a frame.
+    outside = np.where(share == 1, len(dead), 0)
+    before = np.maximum.accumulate(np.where(lively, line, -1), axis=0)
+    after = np.minimum.accumulate(np.where(lively, line, len(dead))[::-1], axis=0)[::-1]
+    return dead & (after - before - 1 + outside * ((before < 0) | (after == len(dead))) <= width)
+
+
+def find_flat_pixels(values: Array) -> Array:
+    """(rows, cols): pixels in 3 × 3 blocks of equal spectra, which hold no noise."""
+    xp, (rows, cols, bands) = namespace(values), values.shape
+    flat = zeros(values, (rows, cols), xp.bool)
+    if min(rows, cols) >= 3:
+        sums = xp.vecdot(values, asarray_like(values, np.sqrt(np.arange(2.0, bands + 2))))
+        corner = sums[1:, 1:]
+        same = (corner == sums[:-1, :-1]) & (corner == sums[1:, :-1]) & (corner == sums[:-1, 1:])
+        block = window_sums(xp.astype(same, xp.int8), 2, 2) == 4
+        for row, col in np.ndindex(3, 3):
+            flat[row : row + rows - 2, col : col + cols - 2] |= block
+    return flat
+
+
+def find_ceiling(values: np.ndarray, stored: Units) -> np.ndarray:
+    """The level at which each band is cut off, or infinity: values pile up there, or bands share it."""
+    table = values.reshape(-1, values.shape[-1])
+    highest = table.max(axis=0)
+    counts = np.count_nonzero(table == highest, axis=0)
+    piled = np.flatnonzero(counts >= 4)
+    below = np.where(table[:, piled] < highest[piled], table[:, piled], -np.inf)
+    piled = piled[counts[piled] >= 2 + 2 * np.count_nonzero(below == below.max(axis=0), axis=0)]
+    levels = highest * stored.scale + stored.offset
+    shared = np.isclose(levels, levels.max(), rtol=1e-6, atol=0)
+    return np.where(np.isin(np.arange(highest.size), piled) | (shared & (shared.sum() >= 3)), highest, np.inf)

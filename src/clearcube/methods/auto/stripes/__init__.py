@@ -1,0 +1,6 @@
+"""Stripes: an offset and a gain for each line of pixels, at any angle.
+
+lines     says which pixels make up each line, and finds the angle
+profile   sums each line robustly; the sums add over strips
+estimate  tells stripes from scene in those sums
+"""

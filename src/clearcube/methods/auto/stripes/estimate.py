@@ -1,0 +1,193 @@
+"""Tell stripes from scene in a profile. Stripes need evidence from both halves of their lines.
+
+mean[line] = a[line] @ scene + stripe[line] + noise / √pixels
+stripe[line, band] ~ N(0, dense[band] · loudness[line]), or for a few, any size
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from clearcube.engine.arrays import Array, asarray_like
+from clearcube.linalg.conjugate import conjugate_gradient
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.pixel_noise import robust_spread
+from clearcube.methods.auto.scatter import take_pixels
+from clearcube.methods.auto.stripes.hidden import hidden_stripes, power_across
+from clearcube.methods.auto.stripes.lines import Lines
+from clearcube.methods.auto.stripes.profile import Profile
+from clearcube.methods.auto.subspace import Subspace
+
+
+@dataclass(frozen=True)
+class Stripes:
+    """measured = (1 + gain) · scene + offset, on centred values. Each is (lines, bands)."""
+
+    offset: np.ndarray
+    gain: np.ndarray
+
+    def remove(self, centred: Array, lines: np.ndarray | None = None) -> None:
+        """In place, given each pixel's line; by default its column."""
+        offset, response = (asarray_like(centred, part) for part in (self.offset, self._response))
+        if lines is not None:
+            offset, response = (take_pixels(part[None, ...], lines) for part in (offset, response))
+        centred -= offset
+        centred *= response
+
+    @cached_property
+    def _response(self) -> np.ndarray:
+        return 1 / (1 + self.gain)
+
+
+def estimate_stripes(
+    subspace: Subspace, profile: Profile, lines: Lines, contrast: np.ndarray
+) -> Stripes | None:
+    """The stripes of a profile, or None if there is no evidence of any."""
+    weight, seen = profile.weight.sum(axis=1), profile.weight.min(axis=1) >= c.FEWEST_LINE_PIXELS / 2
+    used = seen.any(axis=1)
+    if used.sum() < c.FEWEST_LINES:
+        return None
+    mean, halves = _ratio(profile.total.sum(axis=1), weight), _ratio(profile.total, profile.weight)
+    # In units of the noise from here on.
+    sigma = subspace.noise.sigma.astype(np.float32)
+    analysis, synthesis = _scene_directions(subspace, profile.within, mean, weight.max(axis=1), lines)
+    analysis, synthesis = analysis.astype(np.float32) * sigma[:, None], synthesis.astype(np.float32) / sigma
+
+    def outside(spectra: np.ndarray) -> np.ndarray:
+        white = spectra / sigma
+        return white - white @ analysis @ synthesis
+
+    # The halves of a line differ by all that is not a stripe.
+    apart = (outside(halves[:, 0] - halves[:, 1]) * np.sqrt(weight) / 2)[used]
+    chance, loudness = np.maximum(robust_spread(apart, axis=0), c.CALMEST_LINE), np.ones_like(mean[:, :1])
+    loudness[used, 0] = np.maximum(robust_spread(apart / chance, axis=1), 1)
+    pixel_variance = (chance * loudness) ** 2
+    noise = np.where(seen, _ratio(pixel_variance, weight), 1e12)
+    own, dense = _own_stripes(outside(mean), noise, synthesis, used, lines)
+    long = lines.length >= c.LONG_LINE and profile.calm_weight.any()
+    if not own.any() and not long:
+        return None
+
+    # A stripe is its detector's offset and gain. How far it follows the brightness is alike in all lines.
+    lever = profile.lever.sum(axis=1)
+    slopes = _ratio(profile.slope.sum(axis=1), lever)
+    pull, trust = own * np.median(slopes[used], axis=0), lever * seen / pixel_variance
+    information = np.sum(trust * pull**2, axis=0) * (1 - np.sum(analysis * synthesis.T, axis=1))
+    follows = np.sum(trust * pull * outside(slopes), axis=0) + contrast / c.GAIN_DOUBT**2
+    gain = np.clip(own * sigma * follows / (information + 1 / c.GAIN_DOUBT**2), -c.WIDEST_GAIN, c.WIDEST_GAIN)
+    offset = own * sigma * (1 + gain) - mean * gain
+
+    if lines.count >= c.FEWEST_LINES and (dense.any() or long):
+        steps = _remaining_steps(profile, halves, Stripes(offset, gain), contrast) / sigma @ analysis
+        steps *= (used & np.roll(used, -1))[:, None]
+        most = np.inf if long else c.SHARED_MULTIPLE * dense.sum() * profile.calm_weight.any()
+        hidden = hidden_stripes(steps, lines, dense @ analysis**2, power_across(own, lines), most)
+        hidden = hidden @ synthesis * sigma * used[:, None]
+        offset, gain = offset + hidden, np.clip(gain + hidden * contrast, -c.WIDEST_GAIN, c.WIDEST_GAIN)
+    return Stripes(offset.astype(np.float32), gain.astype(np.float32)) if offset.any() else None
+
+
+def _ratio(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return total / np.maximum(weight, 1e-20)
+
+
+def _scene_directions(
+    subspace: Subspace, within: np.ndarray, mean: np.ndarray, weight: np.ndarray, lines: Lines
+) -> tuple[np.ndarray, np.ndarray]:
+    """The subspace's analysis and synthesis, less the directions that stripes may have put there."""
+    values, vectors = np.linalg.eigh(within.astype(np.float64) / weight.sum())
+    along, coefficients = np.maximum(values - 1, c.FAINTEST_ALONG), mean @ (subspace.analysis @ vectors)
+    # A stripe differs from the lines on both sides of it; at an edge of the scene, one of the steps is 0.
+    grouped, weights = (part.reshape(lines.groups, lines.count, -1) for part in (coefficients, weight))
+    lag = 2 * lines.pitch
+    say = np.minimum(np.minimum(weights[:, 2 * lag :], weights[:, : -2 * lag]), weights[:, lag:-lag])
+    steps = grouped[:, lag:] - grouped[:, :-lag]
+    up, down = (part.reshape(-1, along.size) for part in (steps[:, :-lag] * say, -steps[:, lag:]))
+    between = (up.T @ down + down.T @ up) / (2 * say.sum() + 1e-30)
+    # Of the directions that hardly vary along the lines, no more is asked than that the lines differ.
+    faint = np.ix_(along < c.FAINT_ALONG, along < c.FAINT_ALONG)
+    between[faint] = np.atleast_2d(np.cov(coefficients.T, aweights=weight, bias=True))[faint]
+    ratios, filters = np.linalg.eigh(between / np.sqrt(np.outer(along, along)))
+    basis = np.linalg.qr(vectors * np.sqrt(along) @ filters[:, ratios < 1])[0]
+    return subspace.analysis @ basis, basis.T @ subspace.synthesis
+
+
+def _own_stripes(
+    stripes: np.ndarray, noise: np.ndarray, scene: np.ndarray, used: np.ndarray, lines: Lines
+) -> tuple[np.ndarray, np.ndarray]:
+    """What each band has that the others do not predict, and the variance of its dense part in each band."""
+    none = np.zeros_like(stripes), np.zeros(stripes.shape[1])
+    before, after = (np.roll(stripes, side * 2 * lines.pitch, axis=0) for side in (1, -1))
+    proud = stripes - np.clip(stripes, np.minimum(before, after), np.maximum(before, after))
+    if not _has_evidence(proud[used], c.PROUD_VARIANCE * noise[used]):
+        return none
+    usual = np.median(noise[used], axis=0)
+    for _ in range(c.STRIPE_ROUNDS):
+        stripes = stripes - np.sort(stripes[used], axis=0)[used.sum() // 2]
+        dense = np.maximum(robust_spread(stripes[used], axis=0) ** 2 - usual, 0)
+        variance = noise + dense
+        jagged = robust_spread(np.diff(stripes / np.sqrt(variance), axis=1), axis=1)
+        variance *= np.maximum(jagged[:, None] ** 2 / 2, 1)
+        variance = np.where(stripes**2 > c.STRIPE_SIGMAS**2 / 2 * variance, stripes**2, variance)
+        stripes = stripes - _weighted_fit(stripes, 1 / variance, scene, 1 / (usual + dense))
+    stripes -= _scene_like(stripes, used, lines)
+    return (stripes * (1 - noise / variance), dense) if _has_evidence(stripes[used], noise[used]) else none
+
+
+def _has_evidence(stripes: np.ndarray, noise: np.ndarray) -> bool:
+    """Whether the lines stray beyond chance, and by enough to matter: all bands, one band or one value."""
+    size = stripes**2 / noise
+    ratio = np.minimum(size, c.STRIPE_SIGMAS**2).mean(axis=0)
+    chance, excess = 3 * c.STRIPE_SIGMAS / np.sqrt(len(size)), (ratio - 1) * np.median(noise, axis=0)
+    beyond = np.median(ratio) > c.STRIPED_RATIO + chance / np.sqrt(ratio.size)
+    return bool(
+        (beyond and excess.mean() > c.FAINTEST_STRIPES)
+        or np.any((ratio > 2 + chance) & (excess > 10 * c.FAINTEST_STRIPES))
+        or np.any((size > (2 * c.STRIPE_SIGMAS) ** 2) & (stripes**2 > 1))
+    )
+
+
+def _weighted_fit(
+    values: np.ndarray, weight: np.ndarray, basis: np.ndarray, typical: np.ndarray
+) -> np.ndarray:
+    """The weighted least squares fit of the rows of `basis` to each row of `values`."""
+    inverse = np.linalg.inv(basis * typical @ basis.T)
+    coefficients = conjugate_gradient(
+        lambda a: (a @ basis * weight) @ basis.T,
+        lambda a: a @ inverse,
+        (values * weight) @ basis.T,
+        tolerance=0.1,
+        max_iter=4,
+    )
+    return coefficients @ basis
+
+
+def _scene_like(stripes: np.ndarray, used: np.ndarray, lines: Lines) -> np.ndarray:
+    """What the lines beside it continue, and what is smooth along the bands in a line as others are not."""
+    bands, width = stripes.shape[1], c.WIDEST_STRIPE * lines.pitch + 1
+    grouped = (stripes * used[:, None]).reshape(lines.groups, -1, bands)
+    mean, square = (ndimage.uniform_filter1d(part, width, axis=1) for part in (grouped, grouped**2))
+    steady = ndimage.maximum_filter1d(mean**2 > c.STEADY_SHARE * square, width, axis=1)
+    scene = (grouped * steady).reshape(stripes.shape)
+    agree = np.mean(np.sign(stripes[:, 1:] * stripes[:, :-1]), axis=1)
+    usual = np.median(agree[used])
+    roads = agree > usual + (1 - usual) * min(c.STRIPE_SIGMAS / np.sqrt(bands) + 0.1, c.ROAD_AGREEMENT)
+    scene[roads] = ndimage.median_filter(stripes[roads], (1, 5), mode="nearest")
+    return scene
+
+
+def _remaining_steps(
+    profile: Profile, halves: np.ndarray, found: Stripes, contrast: np.ndarray
+) -> np.ndarray:
+    """(3, lines, bands): the steps that `found` leaves in each half and in the whole, at the mean level."""
+    level, steps, weight = halves, np.diff(halves, axis=0, append=0), profile.weight
+    if profile.calm_weight.any():
+        weight = profile.calm_weight
+        level, steps = _ratio(profile.calm_total, weight), _ratio(profile.jump, weight)
+    offset, response = found.offset[:, None], 1 + found.gain[:, None]
+    here = (level - offset) / response
+    there = (level + steps - np.roll(offset, -1, axis=0)) / np.roll(response, -1, axis=0)
+    steps = (there - here) / np.maximum(1 + here * contrast, c.DARKEST_RESPONSE) * (weight > 0)
+    return np.stack([steps[:, 0], steps[:, 1], _ratio((steps * weight).sum(axis=1), weight.sum(axis=1))])

@@ -1,0 +1,52 @@
+"""The part of the stripes that lies in the scene's own directions, such as a gain that all bands share.
+
+No other band can contradict it, so it is told from the scene in space: a Wiener filter across the lines.
+"""
+
+import numpy as np
+from scipy import fft, ndimage
+
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.pixel_noise import robust_spread
+from clearcube.methods.auto.stripes.lines import Lines
+
+
+def hidden_stripes(
+    steps: np.ndarray, lines: Lines, known: np.ndarray, shape: np.ndarray, most: float
+) -> np.ndarray:
+    """(lines, channels), from the (3, lines, channels) steps to the next line: in each half, then in all.
+
+    A line without a step holds zeros. The bands' own stripes imply the variance `known` in each channel, with
+    the power spectrum `shape`. Agreement between the halves may raise that, up to `most`.
+    """
+    steps = steps.reshape(3, lines.groups, lines.count, -1)[:, :, :-1]
+    there = steps[2].any(axis=2)
+    if not there.any():
+        return np.zeros((lines.groups * lines.count, steps.shape[3]))
+    # Stripes are dense; a step that stands alone is an edge or a road.
+    reach = c.STRIPE_SIGMAS * robust_spread(steps[2][there], axis=0)
+    first, second, whole = np.clip(steps, -reach, reach)
+    # A line that stands out in both halves steps up and then down again, which a blurred scene does not.
+    products = -(first[:, 1:] * second[:, :-1] + second[:, 1:] * first[:, :-1]).reshape(-1, reach.size) / 2
+    agreed = products.mean(axis=0)
+    agreed *= agreed > c.SHARED_SIGMAS * products.std(axis=0) / np.sqrt(len(products))
+
+    def smoothed(power: np.ndarray) -> np.ndarray:
+        return ndimage.uniform_filter1d(power, max(lines.count // 4, 9), axis=0)
+
+    waves = fft.dct(np.cumsum(np.pad(whole, ((0, 0), (1, 0), (0, 0))), axis=1), axis=1, norm="ortho")
+    # Powers are compared as those of the steps, in which the scene is nearly white.
+    lift = 4 * np.sin(np.pi * np.arange(lines.count) / lines.count / 2)[:, None] ** 2
+    stripes = np.maximum(known, np.minimum(agreed, most)) * shape * lift
+    scene = smoothed(np.mean(waves**2, axis=0) * lift) - smoothed(stripes)
+    scene = np.maximum(scene, np.mean((first - second) ** 2, axis=(0, 1)) / 4 / lines.pitch**2)
+    found = fft.idct(waves * stripes / (stripes + scene + 1e-30), axis=1, norm="ortho")
+    return found.reshape(-1, reach.size)
+
+
+def power_across(stripes: np.ndarray, lines: Lines) -> np.ndarray:
+    """(lines in a group, 1): the stripes' relative power spectrum. Resampling makes it other than flat."""
+    if lines.pitch == 1:
+        return np.ones((lines.count, 1))
+    power = np.mean(fft.dct(stripes.reshape(lines.groups, lines.count, -1), axis=1) ** 2, axis=(0, 2))
+    return ndimage.uniform_filter1d(power, 9)[:, None] / (power.mean() + 1e-30)

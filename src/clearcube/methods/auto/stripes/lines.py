@@ -1,0 +1,101 @@
+"""Families of parallel lines: which pixels each line holds, and at what angle a scene is striped."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, ndimage
+
+from clearcube.methods.auto import constants as c
+
+
+@dataclass(frozen=True)
+class Direction:
+    """Lines that run down the image, or across it, and move `slope` pixels sideways for each step."""
+
+    across: bool = False
+    slope: float = 0.0
+    length: int = 0
+    """Lines are cut into segments this long; 0 leaves them whole."""
+
+    @property
+    def pitch(self) -> int:
+        """Lines for each pixel sideways. An oblique stripe falls between pixels."""
+        return c.OBLIQUE_PITCH if self.slope else 1
+
+    def phrase(self, kind: str) -> str:
+        """For the user, about stripes of the kind "offset" or "gain"."""
+        if self.slope:
+            return "oblique stripes"
+        return f"{'partial' if self.length else kind} stripes along {'rows' if self.across else 'columns'}"
+
+    def lines(self, rows: int, cols: int, tile_rows: int | None = None) -> "Lines":
+        """The lines of an image, or of a stack of tiles."""
+        height = tile_rows or rows
+        along, aside = np.indices((height, cols))[:: -1 if self.across else 1]
+        steps = cols if self.across else height
+        segments = max(1, round(steps / self.length)) if self.length else 1
+        line = np.rint((aside - self.slope * along) * self.pitch).astype(np.intp)
+        segment = along * segments // steps
+        # Oblique segments each start from their own first line, so that few lines are empty.
+        firsts = np.array([line[segment == index].min() for index in range(segments)])
+        line -= firsts[segment]
+        count = int(line.max()) + 1
+        groups = rows // height * segments
+        line = line + count * (segment + segments * np.arange(rows // height)[:, None, None])
+        return Lines(line.reshape(rows, cols), groups, count, self.pitch, steps // segments)
+
+
+COLUMNS, ROWS = Direction(), Direction(across=True)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Lines in groups; those of one group lie side by side."""
+
+    index: np.ndarray
+    """(rows, cols): the line of each pixel."""
+    groups: int
+    count: int
+    """Of the lines in a group."""
+    pitch: int
+    length: int
+
+    def members(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """(lines, 2, n): up to `most` flat places in each half of each line, and which of them count."""
+        flat = self.index.ravel()
+        order, sizes = np.argsort(flat, kind="stable"), np.bincount(flat, minlength=self.groups * self.count)
+        half = max(min(sizes.max(), most) // 2, 1)
+        used = np.minimum(sizes // 2, half)[:, None, None]
+        slot = np.arange(half)
+        rank = (slot % np.maximum(used, 1) + used * np.arange(2)[:, None]) * sizes[:, None, None]
+        rank //= np.maximum(2 * used, 1)
+        places = order[np.minimum((np.cumsum(sizes) - sizes)[:, None, None] + rank, flat.size - 1)]
+        return places, np.broadcast_to(slot < used, places.shape)
+
+
+def find_oblique(noise: np.ndarray) -> list[Direction]:
+    """The direction of any narrow ridge in the power spectrum of (tiles, rows, cols, channels) noise."""
+    rows, cols = noise.shape[1:3]
+    if min(rows, cols) < c.SHORTEST_OBLIQUE:
+        return []
+    spectrum = fft.rfft2(np.moveaxis(noise, 3, 0))
+    power = (spectrum.real**2 + spectrum.imag**2).sum(axis=(0, 1))
+    power = power / ndimage.uniform_filter(power + 1e-30, 9, mode=("wrap", "reflect"))
+    power[0, :] = power[:, 0] = 1
+    # Summing the covariance along a line through its centre sums the power along the ridge at right angles.
+    covariance = fft.irfft2(np.minimum(power, 20) - 1, (rows, cols))
+    found = []
+    for across, image in enumerate((covariance, covariance.T)):
+        lags = np.arange(4, len(image) // 2)
+        slopes = np.linspace(-1, 1, 8 * len(image) + 1)
+        places = np.broadcast_arrays(lags, slopes[:, None] * lags)
+        score = ndimage.map_coordinates(image, places, order=1, mode="grid-wrap").mean(axis=1)
+        noise_level = 1.4826 * np.median(np.abs(score - np.median(score))) + 1e-30
+        # The ridge of stripes along the axis has flanks, which are no ridge of their own.
+        score[(np.abs(slopes) * len(image) < 2) | (score < ndimage.maximum_filter1d(score, 33))] = 0
+        best = int(score.argmax())
+        found.append(
+            (score[best] / noise_level, Direction(bool(across), float(slopes[best]), c.OBLIQUE_LENGTH))
+        )
+    evidence, direction = max(found, key=lambda pair: pair[0])
+    return [direction] if evidence > c.RIDGE_SIGMAS else []

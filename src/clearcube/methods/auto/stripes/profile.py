@@ -1,0 +1,137 @@
+"""Sum each half of each line, so that impulses and bright objects have little say."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace, to_host
+from clearcube.engine.threads import add, blocks, even_slices, parallel_map
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.faults import impute
+from clearcube.methods.auto.subspace import Subspace
+
+
+class Profile(NamedTuple):
+    """Weighted sums of centred spectra, each (lines, 2, bands). Profiles add over strips."""
+
+    total: np.ndarray
+    weight: np.ndarray
+    slope: np.ndarray
+    """Of the spectrum times its brightness less the line's."""
+    lever: np.ndarray
+    jump: np.ndarray
+    """Of the step to the next line, where the scene is calm."""
+    calm_total: np.ndarray
+    calm_weight: np.ndarray
+    within: np.ndarray
+    """(channels, channels): of the coefficients' squares about their line's mean."""
+
+
+def sum_lines(
+    subspace: Subspace,
+    values: Array,
+    gaps: Array | None,
+    members: tuple[np.ndarray, np.ndarray],
+    *,
+    steps: bool,
+    centre: np.ndarray | None = None,
+) -> Profile:
+    """The profile of (rows, cols, bands) values, less `centre`. With `steps`, also those between lines."""
+    xp, bands = namespace(values), values.shape[2]
+    table = xp.reshape(values, (-1, bands))
+    holes = None if gaps is None else xp.reshape(gaps, table.shape)
+    places, counted = members
+    sigma = asarray_like(table, subspace.noise.sigma)
+    synthesis = subspace.synthesis * subspace.gain[:, None]
+    white_synthesis = synthesis / subspace.noise.sigma
+    # An imputed value follows the others, so the pixel's fit takes up part of a stripe only where it is seen.
+    absorbed = asarray_like(table, np.maximum(subspace.unpredictable / subspace.noise.sigma, 1) ** 2 - 1)
+
+    def of_lines(part: slice) -> tuple[Array, Array]:
+        # One line more, for the step from the last.
+        own, part = part.stop - part.start, slice(part.start, min(part.stop + steps, len(places)))
+        index, shape = asarray_like(table, places[part].ravel()), (*places[part].shape, bands)
+        spectra = bounded(xp.take(table, index, axis=0), -c.WILD, c.WILD)
+        if centre is not None:
+            spectra -= asarray_like(table, centre)
+        weight, present = asarray_like(table, counted[part].astype(np.float32))[..., None], None
+        if holes is not None:
+            unknown = xp.take(holes, index, axis=0)
+            spectra = impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.ROUGH_STEPS)[0]
+            present = xp.astype(xp.reshape(~unknown, shape), table.dtype)
+            weight = weight * xp.max(present, axis=3, keepdims=True)
+        spectra = xp.reshape(spectra, shape)
+        coefficients = subspace.project(spectra)
+        residual = spectra / sigma
+        residual -= band_matmul(coefficients, white_synthesis)
+
+        # Weights that fall with the square find the cluster nearest zero, however far off that is.
+        few = np.s_[:, :, :: max(1, shape[2] // c.PILOT_PIXELS), :]
+        say = weight[few] / (c.PILOT_REACH**2 + residual[few] ** 2)
+        say = say if present is None else say * present[few]
+        pilot = _total(say * residual[few]) / (_total(say) + 1e-30)
+        residual -= pilot
+        if present is not None:
+            residual *= present
+        # A loud pixel counts for less, and a stray value for no more than the clip.
+        weight = weight / xp.sqrt(xp.maximum(xp.vecdot(residual, residual)[..., None] / (2 * bands), 1.0))
+        residual *= weight
+        residual = bounded(residual, -c.LINE_CLIP, c.LINE_CLIP)
+
+        mean = _total(weight**2 * coefficients) / (_total(weight**2) + 1e-30)
+        coefficients = coefficients - mean
+        varied = coefficients * weight
+        brightness = band_matmul(varied, subspace.synthesis.mean(axis=1, keepdims=True))
+        levers = xp.matrix_transpose(xp.concat([weight, brightness], axis=3))
+        count = (levers**2 @ present) if present is not None else xp.sum(levers**2, axis=3, keepdims=True)
+        count = xp.broadcast_to(count, (*shape[:2], 2, bands))
+        share = count / (xp.sum(levers**2, axis=3, keepdims=True) + 1e-30)
+        unit = sigma * (1 + (1 - share) * absorbed)
+        # The scene is summed over the whole line, so that gaps in a band do not shift its mean.
+        sums = (levers @ residual) * unit + band_matmul(levers @ varied, synthesis) * share
+        level = (pilot * unit + band_matmul(mean, synthesis))[:, :, 0, :]
+        found = [
+            sums[:, :, 0, :] + level * count[:, :, 0, :],
+            count[:, :, 0, :],
+            sums[:, :, 1, :],
+            count[:, :, 1, :],
+        ]
+        found += _steps(spectra, coefficients + mean, weight, present) if steps else [0 * found[0]] * 3
+        varied = xp.reshape(varied[:own, ...], (-1, varied.shape[3]))
+        return xp.stack(found)[:, :own, ...], varied.T @ varied
+
+    cuts = even_slices(
+        len(places),
+        min(len(places), len(blocks(table, values_each=places.size * bands // table.shape[0] + 1))),
+    )
+    sums, squares = zip(*parallel_map(of_lines, cuts), strict=True)
+    packed = to_host(
+        xp.concat([xp.reshape(part, (-1,)) for part in (xp.concat(sums, axis=1), reduce(add, squares))])
+    )
+    within = packed[-squares[0].size :].reshape(squares[0].shape)
+    return Profile._make([*packed[: -within.size].reshape(-1, len(places), 2, bands), within])
+
+
+def _total(values: Array) -> Array:
+    return namespace(values).sum(values, axis=(1, 2), keepdims=True)
+
+
+def _steps(spectra: Array, coefficients: Array, weight: Array, present: Array | None) -> list[Array]:
+    """A detector's gain shows best where the scene does not change from its line to the next."""
+    xp = namespace(spectra)
+    sideways = coefficients[1:, ...] - coefficients[:-1, ...]
+    both = weight[1:, ...] * weight[:-1, ...]
+    calm = both
+    for _ in range(c.CALM_ROUNDS):
+        change = sideways - _total(calm * sideways) / (_total(calm) + 1e-30)
+        calm = both / (1 + xp.vecdot(change, change)[..., None] / change.shape[3]) ** c.CALM_POWER
+    calm = xp.matrix_transpose(calm)
+    if present is None:
+        here, there = calm @ spectra[:-1, ...], calm @ spectra[1:, ...]
+        count = xp.broadcast_to(xp.sum(calm, axis=3, keepdims=True), here.shape)
+    else:
+        both = present[1:, ...] * present[:-1, ...]
+        here, there, count = calm @ (spectra[:-1, ...] * both), calm @ (spectra[1:, ...] * both), calm @ both
+    last = xp.zeros_like(spectra[:1, :, 0, :])
+    return [xp.concat([part[:, :, 0, :], last]) for part in (there - here, here, count)]

@@ -1,0 +1,32 @@
+"""Take the stripes of one direction out of a strip or a sample."""
+
+import numpy as np
+
+from clearcube.engine.arrays import Array
+from clearcube.engine.threads import blocks, parallel_map
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.stripes.estimate import Stripes, estimate_stripes
+from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction
+from clearcube.methods.auto.stripes.profile import sum_lines
+from clearcube.methods.auto.subspace import Subspace
+
+
+def destripe(
+    subspace: Subspace,
+    centred: Array,
+    gaps: Array | None,
+    direction: Direction,
+    contrast: np.ndarray,
+    tile_rows: int | None = None,
+) -> Stripes | None:
+    """Estimate the stripes of (rows, cols, bands) centred values, and remove them in place."""
+    lines = direction.lines(centred.shape[0], centred.shape[1], tile_rows)
+    if lines.groups * lines.count < c.FEWEST_LINES or lines.length < c.FEWEST_LINE_PIXELS:
+        return None
+    profile = sum_lines(
+        subspace, centred, gaps, lines.members(c.LINE_PIXELS), steps=direction in (COLUMNS, ROWS)
+    )
+    stripes = estimate_stripes(subspace, profile, lines, contrast)
+    if stripes is not None:
+        parallel_map(lambda rows: stripes.remove(centred[rows, ...], lines.index[rows]), blocks(centred))
+    return stripes
