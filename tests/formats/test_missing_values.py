@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import xarray
 from format_samples import BANDS, COLS, PRISMA_FIELDS, ROWS, SAMPLES, raster, rewrite, values
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from planted_scene import planted
 
@@ -55,6 +55,8 @@ def missing(image):
 def test_netcdf4_agrees_on_what_is_missing(code, form, fill, numbers, unsigned, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cf")
     cube = np.resize(np.array([netCDF4.default_fillvals[code], *range(-128, 128)], code), (13, 10, 2))
+    # Older versions fail on `_Unsigned` without a fill value, so they are no reference there.
+    assume(fill or not unsigned or np.lib.NumpyVersion(netCDF4.__version__) >= "1.7.6")
     attrs = {key: np.array(value, code) for key, value in numbers.items()}
     source = save(folder / "in.nc", cube, form, fill=fill, **attrs, _Unsigned=str(unsigned).lower())
     expected = masked(source)
@@ -87,6 +89,13 @@ def test_a_run_neither_fills_nor_makes_missing_values(suffix, tmp_path):
         with raster(target) as file:
             found = file.read_masks().transpose(1, 2, 0) == 0
     np.testing.assert_array_equal(found, masked(source))
+
+
+def test_an_unsigned_range_needs_no_fill_value(tmp_path):
+    cube = np.resize(np.array([3, 200, 251, 255], "u1"), (8, 6, 3))
+    attrs = {"_Unsigned": "true", "valid_range": np.array([0, 250], "u1").view("i1")}
+    image = formats.open(save(tmp_path / "in.nc", cube.view("i1"), "NETCDF3_CLASSIC", **attrs))
+    np.testing.assert_array_equal(missing(image), cube > 250)
 
 
 def test_plain_hdf5_has_a_range_but_no_default_fill(tmp_path):

@@ -63,9 +63,10 @@ def test_empty_or_unusable_cells_are_refused_by_name(layout, name, spoilt, stand
         "400,nan,1\n450,nan,2\n500,nan,3\n550,nan,4\n600,nan,5",
     ],
 )
-def test_a_gap_never_gives_another_reading(text):
+@pytest.mark.parametrize("any_length", [False, True])
+def test_a_gap_never_gives_another_reading(text, any_length):
     with pytest.raises(ValueError, match=r"^line \d"):
-        read_series(text, 5)
+        read_series(text, 5, any_length=any_length)
 
 
 def test_an_empty_column_of_remarks_is_no_spectrum():

@@ -31,6 +31,9 @@ def valid_values(attrs: Any, stored: np.dtype, seen: np.dtype, prefilled: bool |
     probes = probes[np.isin(probes, named) | ~np.isin(probes, default)]
     # False turns netCDF's filling off, and None asks for its default.
     fill = storable(numbers.pop("_FillValue")[0], stored) if "_FillValue" in numbers else prefilled and None
+    if seen != stored and (fill is None or (fill is False and stored.itemsize > 1)):
+        # Before 1.7.6, netCDF4 fails on `_Unsigned` unless the default is spelled out.
+        fill = default[0].astype(stored)
     with NETCDF_LOCK, warnings.catch_warnings(action="ignore"), netCDF4.Dataset("cf", "w", memory=0) as file:
         file.createDimension("probe", probes.size)
         variable = file.createVariable("values", stored, "probe", fill_value=fill)
