@@ -25,7 +25,8 @@ def learn_prior(
     """Learn from the `valid` pixels of (tiles, rows, cols, channels) noisy images, strongest channel first.
 
     The noise is independent between channels, with the standard deviation `scale` at each pixel. Its spatial
-    `autocorrelation` is centred in a square of odd side, and may have a first axis for the channels.
+    `autocorrelation` is centred in a square that spans two patches. Where the channels' noise does differ or
+    is related, it has two more axes, for each pair of channels.
     """
     channels = min(images.shape[3], c.PATCH_CHANNELS)
     scale = np.clip(scale, *c.SCALE_RANGE).astype(np.float32)
@@ -86,16 +87,12 @@ def _noise_roots(
 ) -> tuple[np.ndarray, ...]:
     """The inverse square root and the square root of the noise's correlation between a patch's values."""
     row, col = np.indices(shape).reshape(2, -1)
-    lags = np.pad(
-        autocorrelation.reshape(-1, *autocorrelation.shape[-2:]), [(0, 0), *2 * [(max(shape),) * 2]]
-    )
-    centre = lags.shape[1] // 2
-    values, vectors = np.linalg.eigh(lags[:, centre + row - row[:, None], centre + col - col[:, None]])
-    roots = [
-        vectors * np.maximum(values, c.WHITE_SHARE)[:, None] ** power @ vectors.mT for power in (-0.5, 0.5)
-    ]
-    spread = (np.einsum("cij,cd->icjd", root, np.eye(channels), dtype=np.float64) for root in roots)
-    return tuple(root.reshape(row.size * channels, -1).astype(np.float32) for root in spread)
+    lags = autocorrelation if autocorrelation.ndim == 4 else autocorrelation[..., None, None]
+    centre, copies = len(lags) // 2, np.eye(channels // lags.shape[2])
+    between = lags[centre + row - row[:, None], centre + col - col[:, None]].swapaxes(1, 2)
+    values, vectors = np.linalg.eigh(between.reshape(row.size * lags.shape[2], -1))
+    roots = (vectors * np.maximum(values, c.WHITE_SHARE) ** power @ vectors.T for power in (-0.5, 0.5))
+    return tuple(np.kron(root, copies).astype(np.float32) for root in roots)
 
 
 def _fit_gaussian(

@@ -1,0 +1,73 @@
+"""The constants of the model for pictures. A ring is the DCT frequencies of a block at one whole radius."""
+
+BLOCK = 8
+"""Pixels on a side of the blocks that noise is measured in: the smallest that show a camera's coarse grain."""
+MOST_BLOCKS, FEWEST_BLOCKS = 12_000, 60
+"""Blocks: the most that are sampled, and the fewest whose calm share still gives a level."""
+CALM_SHARE = 0.3
+"""The share of the blocks, by least contrast, that is taken to show the noise."""
+BUSY_SHARES = (0.5, 0.9)
+"""The blocks between these quantiles of contrast show the scene's texture without its few hard edges."""
+CONTRAST_POWER = 5
+"""Contrast weighs a frequency by this inverse power of 1 + its radius: the scene shows first in the lowest."""
+BRIGHTNESS_BINS, BIN_BLOCKS = 12, 200
+"""Knots of the curve of noise against brightness, and the blocks that each needs."""
+LEVEL_QUANTILE = 0.25
+"""This quantile stands for a bin's blocks, and for the bins: texture only ever adds."""
+LEVEL_RANGE = (0.25, 1.6)
+"""Of the usual level. Gamma and shot noise stay within it; a bin with more has no calm blocks."""
+TEXTURE_WEIGHT = 0.3
+"""The share of the busy blocks' texture that is expected in the blocks that set a bin's level."""
+FACTOR_ROUNDS, FACTOR_EDGE = 20, 1.3
+"""Steps of the factor analysis between bands, and the multiple of the noise variance that makes a factor."""
+COARSE_RATIO = 1.5
+"""Noise is coarse if rings 3 and 4 have this many times the power of the last."""
+CAMERA_RATIO = 2.0
+"""Colours were interpolated if, in the weakest, rings 2 and 3 have this many times the power of the last."""
+GREY_RATIO = 100.0
+"""Three bands are copies of one if their strongest direction has this many times the power of the weakest."""
+FLAT_TOP = 0.3
+"""Toward low frequencies, log power may rise in a ring by this share of its rise over the two before."""
+MEAN_POWER, MEAN_STEPS = 0.8, (1.3, 8.0)
+"""A block's mean hides its noise, so the last step in power, within these bounds, goes on to this power."""
+COARSE_ORIENTATION, FINE_ORIENTATION = (0.7, 1.15), (0.8, 1.45)
+"""Spreads of log(horizontal / vertical energy) over which trust in noise falls from whole to none. Gaussian
+noise has 0.5, compressed noise 0.7, and grass or cloth 1.2. The finest grain is the last to be doubted."""
+COLOUR_MARGIN, GREY_MARGIN = 1.5, 1.25
+"""A camera's own processing calms flat areas most. The noise elsewhere is this many times theirs."""
+NOISE_FLOOR = 1e-5
+"""In standard units: rounding in float32."""
+PATCH_VALUES, SIDES = 140, (2, 7)
+"""Values in a patch, about, and the bounds of its side in pixels. A picture has patches enough for these."""
+SMALLEST_HALF = 48
+"""Pixels on a side that a half-size picture needs to be worth a prior of its own."""
+FLAT_SIDE = 5
+"""Pixels on a side of a square of equal values that can hold no noise."""
+FAR_SPECK = 2.0
+"""A speck is evidence if it is this many times its neighbours' range, plus the usual range, beyond them."""
+LEAST_SPECK = 0.4
+"""In standard units, about a sixth of the picture's range: what a far speck adds to that. Grit has less."""
+FEWEST_SPECKS, SPECK_SHARE = 8, 3e-4
+"""Far specks that are needed both above and below, in number and as a share of the values. Stars are all
+bright, and full stops all dark."""
+STUCK_SHARE = 0.3
+"""Specks are stuck if this share of the far ones, both above and below, have one value."""
+IMPULSE_SIGMAS = 4.5
+"""A value is an impulse beyond this many times the mean error of prediction around it."""
+REPAIR_ROUNDS = 3
+"""Each round finds impulses that others hid, and fills one more pixel of a gap."""
+SHORTEST_LINE = 24
+"""Pixels: a shorter line is no evidence of a dead detector or a stripe."""
+STRIPE_CORRELATION = 0.25
+"""Independent offsets give neighbouring steps a correlation of -0.5, and a scene a positive one. Stripes
+need minus this, between the two halves of their lines, and 4 standard errors."""
+STRIPE_ISOTROPY = 1.6
+"""Without its stripes, a picture's steps across and along them agree within this factor. A table's do not."""
+FAINTEST_STRIPES = 0.15
+"""Of the mean step between pixels. A fainter pattern is the trace of a mosaic or of compression."""
+STRIPE_REACH = 12
+"""Lines on each side that an offset is measured against, at most."""
+ERROR_ROWS = 24
+"""Rows of the sample that are denoised to tell the error to expect."""
+NAMED_LEVELS = 1.35
+"""The ratio of loud to quiet noise from which its change with brightness is reported."""

@@ -1,0 +1,91 @@
+"""Learn a picture's faults, stripes, noise and prior from a sample, in that order."""
+
+import numpy as np
+from scipy import linalg, ndimage
+
+from clearcube.engine.arrays import to_host
+from clearcube.engine.contract import Finding, Request, Strip
+from clearcube.methods.auto.pictures import constants as c
+from clearcube.methods.auto.pictures.faults import Faults
+from clearcube.methods.auto.pictures.model import PictureModel, flat_areas, noise_level
+from clearcube.methods.auto.pictures.noise import EVEN, autocovariance, learn_noise
+from clearcube.methods.auto.pictures.pyramid import Pyramid
+from clearcube.methods.auto.pictures.stripes import LineOffsets
+
+
+def fit_picture(sample: Strip, request: Request) -> PictureModel:
+    """The model of a stack of tiles with 1 to about 20 bands."""
+    given = to_host(sample.values)
+    missing = np.zeros(given.shape, bool) if sample.missing is None else to_host(sample.missing)
+    _, cols, bands = given.shape
+    stacked = -1, request.tile_rows, cols
+    faults = Faults.learn(given, missing, request.tile_rows)
+    repaired = [
+        faults.repair(tile, gaps if gaps.any() else None)
+        for tile, gaps in zip(given.reshape(*stacked, bands), missing.reshape(*stacked, bands), strict=True)
+    ]
+    tiles = np.stack([tile for tile, _ in repaired])
+    findings = [Finding("impulses")] * faults.impulses
+    if faults.dead is not None:
+        findings.append(Finding("dead lines", _where(~np.isnan(faults.dead))))
+    stripes = []
+    for axis, lines in enumerate(("columns", "rows")):
+        if (found := LineOffsets.learn(tiles, axis)) is not None:
+            stripes.append(found)
+            tiles -= np.stack([found.offsets(found.steps(tile)) for tile in tiles])
+            findings.append(
+                Finding(f"offset stripes along {lines}", _where(found.size), found.size[found.size > 0])
+            )
+
+    darkest, brightest = given.min(axis=(0, 1)), given.max(axis=(0, 1))
+    blank = flat_areas(given, 3)[..., 0] & ((given == darkest) | (given == brightest)).all(axis=2)
+    present = ndimage.uniform_filter(missing.any(axis=2), 3, output=np.float32) < 0.8
+    valid = (present & ~blank).reshape(stacked)
+    learned = learn_noise(tiles, valid)
+    spectrum, curve = learned or (np.tile(c.NOISE_FLOOR**2 * np.eye(bands), (c.BLOCK + 1, 1, 1)), EVEN)
+    level = np.stack([noise_level(tile, curve) for tile in tiles])
+    lags, usual = autocovariance(spectrum), float(np.mean(level[valid] ** 2)) ** 0.5 if valid.any() else 1.0
+    centre = len(lags) // 2
+    if request.noise is not None:
+        factor = np.maximum(request.noise, c.NOISE_FLOOR) / usual / np.diag(lags[centre, centre]) ** 0.5
+        lags *= np.outer(factor, factor)
+    covariance = lags[centre, centre] * usual**2
+
+    pyramid, noise, left = None, np.zeros(bands), np.zeros(bands)
+    if learned is not None or request.noise is not None:
+        pyramid, noise = Pyramid.learn(tiles, level, valid, lags), np.diag(covariance) ** 0.5
+        some = np.s_[len(tiles) // 2, request.tile_rows // 2 : request.tile_rows // 2 + c.ERROR_ROWS]
+        left = np.sqrt(np.mean(pyramid.noise_in(tiles[some], level[some], 0, True)[1], axis=(0, 1)))
+        plain = {
+            "noise that changes with brightness": np.ptp(np.log(np.quantile(level, [0.05, 0.95])))
+            > np.log(c.NAMED_LEVELS),
+            "noise shared by neighbouring pixels": np.trace(spectrum[1])
+            > c.COARSE_RATIO * np.trace(spectrum[-1]),
+        }
+        findings += [Finding(kind) for kind, holds in plain.items() if holds]
+
+    pixels = tiles[valid if valid.any() else ~valid][::3]
+    mean, rank = pixels.mean(axis=0), request.rank or bands
+    directions = linalg.eigh((pixels - mean).T @ (pixels - mean), covariance)[1][:, ::-1]
+    halo = faults.halo + (c.STRIPE_REACH + 1) * bool(stripes) + (pyramid.halo if pyramid else 0) + c.FLAT_SIDE
+    return PictureModel(
+        noise=noise,
+        rank=rank,
+        iterations=1,
+        converged=True,
+        basis=covariance @ directions[:, :rank],
+        centre=mean,
+        findings=tuple(findings),
+        halo=halo,
+        faults=faults,
+        stripes=tuple(stripes),
+        curve=curve,
+        pyramid=pyramid,
+        brightest=brightest,
+        projector=directions[:, :rank],
+        left=left,
+    )
+
+
+def _where(flags: np.ndarray) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(flags).tolist())
