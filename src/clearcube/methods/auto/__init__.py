@@ -14,6 +14,7 @@ from clearcube.engine.arrays import to_host
 from clearcube.engine.contract import Method, Model, Request, Strip
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.fit import fit_cube
+from clearcube.methods.auto.pictures import fit_picture
 from clearcube.methods.unchanged import Unchanged
 
 
@@ -23,8 +24,9 @@ def fit_auto(sample: Strip, request: Request) -> Model:
     if request.rank is not None and request.rank > bands:
         raise ValueError(f"rank must be at most the number of usable bands, {bands}; got {request.rank}")
     sample = Strip(to_host(sample.values), None if sample.missing is None else to_host(sample.missing))
-    model = fit_cube(sample, request) if bands >= c.FEWEST_CUBE_BANDS else None
-    return model or Unchanged.of(bands, "no noise that can be told from the scene")
+    if bands < c.FEWEST_CUBE_BANDS:
+        return fit_picture(sample, request)
+    return fit_cube(sample, request) or Unchanged.of(bands, "no noise that can be told from the scene")
 
 
 METHOD = Method(fit_auto, options=("keep", "steps", "strength", "noise"), halo=4)

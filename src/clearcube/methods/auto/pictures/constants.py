@@ -1,7 +1,7 @@
 """The constants of the model for pictures. A ring is the DCT frequencies of a block at one whole radius."""
 
 BLOCK = 8
-"""Pixels on a side of the blocks that noise is measured in: the smallest that show a camera's coarse grain."""
+"""Pixels on a side of the blocks that noise is measured in: enough to show a camera's coarse grain."""
 MOST_BLOCKS, FEWEST_BLOCKS = 12_000, 60
 """Blocks: the most that are sampled, and the fewest whose calm share still gives a level."""
 CALM_SHARE = 0.3
@@ -9,7 +9,7 @@ CALM_SHARE = 0.3
 BUSY_SHARES = (0.5, 0.9)
 """The blocks between these quantiles of contrast show the scene's texture without its few hard edges."""
 CONTRAST_POWER = 5
-"""Contrast weighs a frequency by this inverse power of 1 + its radius: the scene shows first in the lowest."""
+"""Contrast weighs a frequency by this inverse power of 1 + its radius: the scene shows in the lowest."""
 BRIGHTNESS_BINS, BIN_BLOCKS = 12, 200
 """Knots of the curve of noise against brightness, and the blocks that each needs."""
 LEVEL_QUANTILE = 0.25

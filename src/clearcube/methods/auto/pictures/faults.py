@@ -101,7 +101,7 @@ class Faults:
 
 
 def _neighbour_range(values: Array) -> tuple[Array, Array]:
-    """The second lowest and second highest of the eight neighbours: a line has two, and a speck at most one."""
+    """The second lowest and second highest of the eight neighbours, which a line's own pixels reach."""
     xp, (rows, cols, _), framed = namespace(values), values.shape, mirrored(values, 1, 1)
     first, second, *others = (
         framed[i : i + rows, j : j + cols, :] for i in range(3) for j in range(3) if i * j != 1

@@ -55,7 +55,7 @@ def fit_picture(sample: Strip, request: Request) -> PictureModel:
     if learned is not None or request.noise is not None:
         pyramid, noise = Pyramid.learn(tiles, level, valid, lags), np.diag(covariance) ** 0.5
         some = np.s_[len(tiles) // 2, request.tile_rows // 2 : request.tile_rows // 2 + c.ERROR_ROWS]
-        left = np.sqrt(np.mean(pyramid.noise_in(tiles[some], level[some], 0, True)[1], axis=(0, 1)))
+        left = np.asarray(pyramid.noise_in(tiles[some], level[some], 0, True)[1]).mean(axis=(0, 1)) ** 0.5
         plain = {
             "noise that changes with brightness": np.ptp(np.log(np.quantile(level, [0.05, 0.95])))
             > np.log(c.NAMED_LEVELS),

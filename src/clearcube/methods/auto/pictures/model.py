@@ -17,7 +17,7 @@ from clearcube.methods.auto.prior.patches import cover, mirrored, window_sums
 
 
 class ColumnSteps(NamedTuple):
-    """The typical steps between columns times the rows that gave them, and those rows. Both add over strips."""
+    """The typical steps between columns times the rows that gave them, and those rows."""
 
     total: np.ndarray
     rows: int
@@ -115,7 +115,7 @@ def noise_level(values: Array, curve: LevelCurve) -> Array:
 
 
 def flat_areas(values: Array, side: int = c.FLAT_SIDE) -> Array:
-    """(rows, cols, 1): the pixels in squares of one colour. Frames, paper and blown highlights have no noise."""
+    """(rows, cols, 1): the pixels in squares of one colour, such as frames, paper and blown highlights."""
     xp, framed = namespace(values), mirrored(values, side // 2, side // 2)
     corner = framed[:-1, :-1, :]
     differs = (corner != framed[1:, :-1, :]) | (corner != framed[:-1, 1:, :]) | (corner != framed[1:, 1:, :])

@@ -26,7 +26,7 @@ class Pyramid:
     def learn(
         cls, tiles: np.ndarray, level: np.ndarray, valid: np.ndarray, lags: np.ndarray, *, halve: bool = True
     ) -> "Pyramid":
-        """From (tiles, rows, cols, bands), whose noise has the autocovariance `lags` times `level` squared."""
+        """From (tiles, rows, cols, bands), whose noise has the autocovariance `lags` × `level`²."""
         centre = len(lags) // 2
         whiten = of_eigenvalues(lambda values: values**-0.5, lags[centre, centre])
         side = int(np.clip(round(math.sqrt(c.PATCH_VALUES / tiles.shape[3])), *c.SIDES))
