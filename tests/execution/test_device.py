@@ -63,6 +63,17 @@ def test_the_work_around_a_method_waits_twice_at_most(awkward, most, monkeypatch
     assert len(waits_in_a_strip(fit(stored, mask=mask).plan, stored, mask, monkeypatch)) == most
 
 
+@pytest.mark.parametrize("awkward", [False, True])
+def test_a_whole_strip_of_auto_waits_fewer_than_ten_times(awkward, monkeypatch):
+    stored, mask = scene(awkward)
+    if awkward:
+        rng = np.random.default_rng(0)
+        stored[:, 6:, 8:12] += rng.normal(0, 0.1, (294, 4))
+        stored[rng.random(stored.shape) < 0.002], stored[:, 77, ::5] = 9, 0
+    waits = waits_in_a_strip(fit(stored, mask=mask).plan, stored, mask, monkeypatch)
+    assert len(waits) < 10
+
+
 @pytest.mark.skipif(threads.CORES < 2, reason="needs a second thread")
 def test_every_thread_selects_the_arrays_gpu(monkeypatch):
     current, together = threading.local(), threading.Barrier(2, timeout=30)

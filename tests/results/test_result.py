@@ -20,8 +20,8 @@ def test_the_residual_is_what_was_removed_and_zero_where_nothing_was(result):
     assert not result.residual[:5].any() and not result.residual[..., 20].any()
 
 
-def test_noise_correlation_is_pearsons_over_the_pixels_present(result):
-    expected = np.corrcoef(result.residual[5:, :, :20].reshape(-1, 20).T)
+def test_noise_correlation_is_pearsons_over_the_pixels_that_changed(result):
+    expected = np.corrcoef(result.residual[result.residual.any(axis=2)][:, :20].T)
     np.testing.assert_allclose(result.noise_correlation[:20, :20], expected, atol=1e-9)
     assert np.isnan(result.noise_correlation[20]).all()
 
