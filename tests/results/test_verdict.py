@@ -79,12 +79,18 @@ def test_noise_of_other_kinds_is_not_doubted(good):
         assert removing(good, removed).looks_like_noise
 
 
-def test_stripes_are_allowed_for_once_they_are_found(good):
-    stripes = SPOILT * np.random.default_rng(2).normal(0, 3 * SIGMA, (80, 1))
-    stripes -= stripes.mean(axis=0)
-    assert [doubt.kind for doubt in removing(good, NOISE + stripes).doubts] == ["excess"]
+@pytest.mark.parametrize("width", [1, 20])
+def test_stripes_are_allowed_for_once_they_are_found(good, width):
+    stripes = SPOILT * np.repeat(np.random.default_rng(2).normal(size=(80 // width, 1)), width, axis=0)
+    stripes = 3 * SIGMA * (stripes - stripes.mean(axis=0)) / stripes.std(axis=0).max()
+    assert not removing(good, NOISE + stripes).looks_like_noise
     found = Finding("stripes", (10, 11, 12, 13), 3 * SIGMA / good.plan.units.scale[SPOILT])
     assert removing(finding(good, found), NOISE + stripes).looks_like_noise
+
+
+def test_a_fit_that_claims_absurd_noise_does_not_excuse_what_it_removed(good):
+    plan = replace(good.plan, model=replace(good.model, noise=1000 * good.model.noise))
+    assert not removing(replace(good, plans=(plan,)), 1000 * NOISE).looks_like_noise
 
 
 def test_findings_give_sizes_and_wavelengths(good):

@@ -17,6 +17,8 @@ LAG = 3
 # A band is doubted beyond these multiples of its noise.
 LIMITS = {"excess": 1.6, "structure": 0.65, "shift": 0.5}
 STANDARD_ERRORS = 4
+# Broad stripes are shared along both diagonals too, and one cell may hold this many times their mean power.
+BANDING = 4
 # Values are held within this many deviations, so that a few impulses do not speak for a band.
 WINSOR = 4
 # Below this, in standard units, a change is the arithmetic's rounding.
@@ -118,7 +120,10 @@ def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = F
     rounding = np.hypot(
         rounded / math.sqrt(12), PRECISION * scale + np.finfo(kept.dtype).eps * np.abs(offset)
     )
-    expected = np.where(scale > 0, np.hypot(fitted.noise_and_stripes, rounding), np.nan)
+    # A fit that has gone astray may claim more noise than the band could hold.
+    variation = scale * np.hypot(fitted.by_band(lambda plan: np.sqrt(plan.variance.clip(0))), 1)
+    found = np.minimum(fitted.noise_and_stripes, 2 * variation)
+    expected = np.where(scale > 0, np.hypot(found, rounding), np.nan)
     with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
         removed = (removed / expected.astype(kept.dtype)).astype(np.float32, copy=False)
         kept = ((kept - offset.astype(kept.dtype)) / scale.astype(kept.dtype)).astype(np.float32, copy=False)
@@ -128,7 +133,9 @@ def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = F
         size, shift = np.sqrt(_dot(removed, removed) / count), -removed.sum(axis=(0, 1)) / count
         removed += seen * shift.astype(np.float32)
         shared = _between_pixels(removed, seen, lattice)
-        structure = np.sqrt(np.fmax(_along_scene(removed, kept, seen), shared.max(axis=0)))
+        stripes = ((found / expected) ** 2 - (fitted.noise / expected) ** 2).clip(0)
+        power = np.fmax(_along_scene(removed, kept, seen), shared.max(axis=0))
+        structure = np.sqrt((power - BANDING * stripes).clip(0))
         margin = STANDARD_ERRORS * size / np.sqrt(count)
         assured = {"excess": size - margin, "structure": structure, "shift": np.abs(shift) - margin}
         left = np.fmax(fitted.error, fitted.noise - size * expected)
