@@ -33,6 +33,22 @@ for source, target, limit in zip(sys.argv[1::3], sys.argv[2::3], map(int, sys.ar
             print(error)
         resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
 """
+FILLS_UP = """
+import itertools, resource, sys
+from clearcube import formats
+from clearcube.formats.matlab import adapter
+adapter.MAX_V5_BYTES = 0
+image = formats.open(f"{sys.argv[1]}/in.npy")
+for suffix, limit in itertools.product(["nc", "mat", "tif", "hdr", "npy"], [100, 18000]):
+    try:
+        with formats.create(f"{sys.argv[1]}/out.{suffix}", image) as writer:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
+            for row in range(len(image)):
+                writer.write(row, image[row : row + 1])
+    except OSError as error:
+        print(error)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+"""
 KILLED = """
 import os, sys
 from clearcube import formats
@@ -55,9 +71,6 @@ def test_a_full_disk_gives_one_line_and_leaves_nothing(tmp_path):
         size = sample.path.stat().st_size if sample.path.is_file() and "envi" not in name else 1000
         for limit in (size // 4, size * 9 // 10):
             arguments += [sample.path, sample.path.with_stem("out"), limit]
-    # New files, which fail at each stage of their making.
-    for limit in (100, 3000, 9400, 12000, 16000):
-        arguments += [tmp_path / "envi_bil" / "in.hdr", tmp_path / "new.nc", limit]
     before = set(tmp_path.rglob("*"))
     run = python(FULL_DISK, *arguments)
     # libtiff prints lines of its own, past every handler.
@@ -68,6 +81,15 @@ def test_a_full_disk_gives_one_line_and_leaves_nothing(tmp_path):
         f"cannot write {path}" for path in arguments[1::3]
     ]
     assert set(tmp_path.rglob("*")) == before
+
+
+@posix
+def test_a_disk_that_fills_during_the_run_gives_one_line(tmp_path):
+    np.save(tmp_path / "in.npy", values("f4"))
+    run = python(FILLS_UP, tmp_path)
+    assert run.returncode == 0 and all(line.startswith("_tiff") for line in run.stderr.splitlines())
+    assert [line[:12] for line in run.stdout.splitlines()] == ["cannot write"] * 10
+    assert [path.name for path in tmp_path.iterdir()] == ["in.npy"]
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".hdr", ".tif", ".h5"])

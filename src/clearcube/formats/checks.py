@@ -1,6 +1,7 @@
 """Refuse damaged and absurd files with one clear line, before anything is allocated."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -52,6 +53,7 @@ def _naming(verb: str, path: Path) -> Iterator[None]:
         cause = _cause(error)
         if verb == "read" and not isinstance(error, ValueError | OSError):
             raise ValueError(f"cannot read {path}: it is damaged or truncated ({cause})") from error
+        cause += "; the disk may be full" if isinstance(error, RuntimeError) else ""
         is_builtin = isinstance(error, OSError) and type(error).__module__ == "builtins"
         kind = ValueError if isinstance(error, ValueError) else type(error) if is_builtin else OSError
         raise kind(f"cannot {verb} {path}: {cause}") from error
@@ -65,4 +67,6 @@ def _cause(error: BaseException) -> str:
     while error.__cause__ is not None and type(error).__module__.startswith("rasterio"):
         error = error.__cause__
     text = error.strerror if isinstance(error, OSError) else None
+    if found := re.search("error message = '(.+?)'", str(error)):  # HDF5 buries the system's own.
+        text = found[1]
     return " ".join(str(text or error).split()) or type(error).__name__

@@ -18,6 +18,7 @@ from clearcube.formats.sidecars import PIXEL_KINDS, lasting_content, names_besid
 Holds = Literal["values", "residual", "uncertainty", "mask", "factors"]
 # What every scientific format carries.
 SCIENTIFIC = (*PHRASES, "place")
+METADATA_BYTES = 2**19
 NUMBER_TYPES = [np.dtype(code) for code in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")]
 
 
@@ -66,10 +67,10 @@ class WriteRequest:
 
     def require_room(self) -> None:
         """For uncompressed outputs: fail now, and not at the end of a long run."""
-        needed = math.prod(self.shape) * self.dtype.itemsize
+        needed = math.prod(self.shape) * self.dtype.itemsize + METADATA_BYTES
         if (free := shutil.disk_usage(self.stage.folder).free) < needed:
             raise OSError(f"No space left on device: it needs {needed:,} bytes, and {free:,} are free")
-        # Meets any limit on a file's size, which the libraries report badly.
+        # Meets any limit on a file's size, on which HDF5 can crash.
         with tempfile.TemporaryFile(dir=self.stage.folder) as probe:
             probe.truncate(needed)
 

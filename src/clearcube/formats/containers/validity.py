@@ -24,15 +24,15 @@ def valid_values(attrs: Any, stored: np.dtype, seen: np.dtype, prefilled: bool |
     numbers = {key: value for key, value in numbers.items() if value.size and value.dtype.kind in "iuf"}
     default = as_seen(netCDF4.default_fillvals[stored.str[1:]])
     named = [mark for key in MARKS for mark in as_seen(numbers.get(key, []))]
-    named += default if prefilled is not None else []
+    named += default if prefilled is not None and (seen == stored or seen.itemsize > 1) else []
     ends = [seen.type(end) for end in limits(seen)]
     edges = [*named, *ends, *(bound for key in BOUNDS for bound in as_seen(numbers.get(key, [])))]
     probes = np.unique([*edges, *(step_towards(edge, end) for edge in edges for end in ends)])
     probes = probes[np.isin(probes, named) | ~np.isin(probes, default)]
     # False turns netCDF's filling off, and None asks for its default.
     fill = storable(numbers.pop("_FillValue")[0], stored) if "_FillValue" in numbers else prefilled and None
-    if seen != stored and (fill is None or (fill is False and stored.itemsize > 1)):
-        # Before 1.7.6, netCDF4 fails on `_Unsigned` unless the default is spelled out.
+    if seen != stored and "_FillValue" not in attrs:
+        # Before 1.7.6, netCDF4 fails on `_Unsigned` unless a fill value is spelled out. Bytes have none.
         fill = default[0].astype(stored)
     with NETCDF_LOCK, warnings.catch_warnings(action="ignore"), netCDF4.Dataset("cf", "w", memory=0) as file:
         file.createDimension("probe", probes.size)

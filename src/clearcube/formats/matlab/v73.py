@@ -33,7 +33,10 @@ class Matlab73Image(MatlabImage, hdf5.Hdf5Image):
 
 @contextmanager
 def compose(path: Path, shape: tuple[int, ...], dtype: np.dtype, beside: dict[str, Any]) -> Iterator[Store]:
-    with h5py.File(path, "w", userblock_size=512) as file:
+    h5py.File(path, "w", userblock_size=512).close()
+    # HDF5 crashes if a write that it has buffered fails as the dataset closes.
+    (access := h5py.h5p.create(h5py.h5p.FILE_ACCESS)).set_sieve_buf_size(0)
+    with h5py.File(h5py.h5f.open(bytes(path), h5py.h5f.ACC_RDWR, access)) as file:
         _classify(cube := file.create_dataset(CUBE, shape[::-1], dtype))
         for key, value in beside.items():
             _add(file, key, value)
