@@ -23,6 +23,8 @@ SECOND_MOMENT_DECAY = 0.999
 # Below this gradient the steps shrink with it, which lets the factors come to rest.
 EPSILON = 1.0
 LOOKAHEAD_EVERY = 5
+# The steps stop early once a round of Lookahead moves each factor by less than this.
+AT_REST = 0.2
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,13 @@ class Adam:
             fast = slow = slow + (fast - slow) / 2
         return replace(self, fast=fast, slow=slow, momentum=momentum, second_moment=second_moment)
 
+    def move_since(self, before: "Adam") -> float:
+        """The root mean square move of the slow weights."""
+        return float(namespace(self.slow).mean(((self.slow - before.slow) / self.standard_error) ** 2)) ** 0.5
+
 
 def almf(matrix: Matrix, left: Array, right: Array, ridge: np.ndarray) -> tuple[Array, Array]:
-    """Algorithm 1 of the paper: `STEPS` steps for U and V together."""
+    """Algorithm 1 of the paper: up to `STEPS` steps for U and V together."""
     xp = namespace(left)
     cuts, decay = blocks(matrix.values), asarray_like(left, ridge)
 
@@ -83,5 +89,7 @@ def almf(matrix: Matrix, left: Array, right: Array, ridge: np.ndarray) -> tuple[
     v = Adam(right, right, (right_curvature + decay) ** -0.5)
     for step in range(1, STEPS + 1):
         of_u, of_v = gradients(u.fast, v.fast)
-        u, v = u.stepped(of_u, step), v.stepped(of_v, step)
+        before, u, v = (u, v), u.stepped(of_u, step), v.stepped(of_v, step)
+        if step % LOOKAHEAD_EVERY == 0 and max(map(Adam.move_since, (u, v), before)) < AT_REST:
+            break
     return u.slow, v.slow
