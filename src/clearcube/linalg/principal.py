@@ -7,6 +7,7 @@ whitens the columns by their noise and keeps the components that stand clear of 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from clearcube.engine.arrays import Array, band_matmul, namespace, spectra_at, to_host
 from clearcube.engine.contract import Request, Strip
@@ -35,6 +36,7 @@ SETTLED = 0.005
 # A band this far above its known noise, and above the other bands, has faults that the known level lacks.
 FAULTY = 2.0
 MEDIAN_ROWS = 2048
+FEWEST_PAIRS, POOLED_BANDS = 200, 9
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Principal:
     """The share of each column's noise variance that went into the fit and so is not in `residual`."""
     rows: int
     """How many rows hold anything; `residual` may show only some of them."""
+    left_out: np.ndarray
+    """The variance of the scene that is still in each column of `residual`, as far as that shows."""
 
 
 def analyse_cube(sample: Strip, request: Request, *, per_band: bool) -> Principal | None:
@@ -71,7 +75,21 @@ def analyse_cube(sample: Strip, request: Request, *, per_band: bool) -> Principa
     if sample.missing is not None:
         values[spectra_at(sample.missing, pixels)] = np.nan
     found = _analyse(values, request.rank, request.noise, per_column=per_band, lines=np.divmod(pixels, cols))
-    return found and replace(found, rows=population)
+    return found and replace(found, rows=population, left_out=_left_out(found, pixels, cols))
+
+
+def _left_out(found: Principal, pixels: np.ndarray, cols: int) -> np.ndarray:
+    """What a residual shares with a diagonal neighbour's next band, as noise and stripes seldom do."""
+    _, here, there = np.intersect1d(pixels + cols + 1, pixels, assume_unique=True, return_indices=True)
+    if here.size < FEWEST_PAIRS:
+        return found.left_out
+    limit = (RESIDUAL_LIMIT * found.noise).astype(np.float32)
+    first, second = (np.nan_to_num(found.residual[rows]).clip(-limit, limit) for rows in (here, there))
+    shared = np.einsum("ij,ij->j", first[:, 1:], second[:, :-1]) + np.einsum(
+        "ij,ij->j", first[:, :-1], second[:, 1:]
+    )
+    padded = np.pad(shared / (2 * here.size), (POOLED_BANDS // 2, POOLED_BANDS // 2 + 1), mode="reflect")
+    return np.maximum(np.median(sliding_window_view(padded, POOLED_BANDS), axis=1), 0).astype(np.float64)
 
 
 def analyse_picture(
@@ -164,12 +182,20 @@ def _analyse(
         fit += (centre * noise).astype(np.float32)
         leverage = 1 - (1 - (kept**2).sum(axis=1)) * (1 - (found + 1) / rows)
         new = Principal(
-            centre * noise, noise, directions, eigenvalues, found, values - fit, leverage.clip(0, 0.99), rows
+            centre * noise,
+            noise,
+            directions,
+            eigenvalues,
+            found,
+            values - fit,
+            leverage.clip(0, 0.99),
+            rows,
+            nothing,
         )
         return (new, fit), change if found == wanted and last.rank else np.inf
 
     nothing = np.zeros(columns)
-    blank = Principal(nothing, spread, np.zeros((columns, 0)), nothing, 0, values, nothing, rows)
+    blank = Principal(nothing, spread, np.zeros((columns, 0)), nothing, 0, values, nothing, rows, nothing)
     settled = converge(sweep, (blank, np.zeros_like(values)), tolerance=SETTLED, max_iter=30).state[0]
     # Components that are only asked for come last, since they would have made their bands look quiet.
     return replace(settled, rank=rank or settled.rank)

@@ -115,7 +115,9 @@ def _first_factorisation(start: Principal, algorithm: Algorithm) -> Factorisatio
     ridge = lost * singular * inflation**2
     blur = max(1 - inflation**-2, LEAST_BLUR)
     mixture = initial_mixture(algorithm.components, columns if algorithm.per_band else 1, blur)
-    return Factorisation(start.centre, start.noise, right, ridge, mixture, inflation, start.rows)
+    return Factorisation(
+        start.centre, start.noise, right, ridge, mixture, inflation, start.rows, start.left_out
+    )
 
 
 def _limits(start: Principal, quantisation: float, learn_shapes: bool) -> Limits:

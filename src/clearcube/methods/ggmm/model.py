@@ -72,12 +72,20 @@ class Ggmm(MixtureModel):
     residual_mixture: NoiseMixture
     inflation: float
     rows: int
+    left_out: np.ndarray
 
     @property
     def factorisation(self) -> Factorisation:
         right = self.basis / self.levels[:, None]
         return Factorisation(
-            self.centre, self.levels, right, self.ridge, self.residual_mixture, self.inflation, self.rows
+            self.centre,
+            self.levels,
+            right,
+            self.ridge,
+            self.residual_mixture,
+            self.inflation,
+            self.rows,
+            self.left_out,
         )
 
     def apply(self, strip: Strip, wanted: Wanted) -> Restored:
@@ -176,6 +184,7 @@ def fit(sample: Strip, request: Request, *, learn_shapes: bool = True) -> Model:
         residual_mixture=found.mixture,
         inflation=found.inflation,
         rows=found.rows,
+        left_out=found.left_out,
     )
 
 

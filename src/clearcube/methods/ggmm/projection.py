@@ -42,6 +42,8 @@ class Factorisation:
     """The ratio of the noise to the residual, which is smaller by what the factors fit."""
     rows: int
     """How many rows U had, on which the ridge's hold over V depends."""
+    left_out: np.ndarray
+    """Each column's variance of scene beyond the rank, in the units of the values."""
 
     @property
     def basis(self) -> np.ndarray:
@@ -129,7 +131,8 @@ class Factorisation:
         squares = self.rows * self.left_variances + self.ridge / np.mean(precision)
         leverage = xp.astype(left, xp.float64) ** 2 @ asarray_like(weights, 1 / squares) + 1 / self.rows
         variances = of_left + leverage[:, None] / asarray_like(weights, precision)
-        return xp.astype(variances, left.dtype) * self.inflation**2
+        left_out = asarray_like(left, self.left_out / self.levels**2)
+        return xp.astype(variances, left.dtype) * self.inflation**2 + left_out
 
     def equations(self, matrix: Matrix) -> Equations:
         """What a block of new rows adds to the reweighted least squares for V."""

@@ -64,9 +64,11 @@ class Mgmm(Model):
     bounds: tuple[float, ...]
     """The evidence lower bound of the sample after each iteration, in standard units."""
     prior_strength: float
+    left_out: np.ndarray
+    """Each band's variance of scene beyond the rank, which the posterior does not know of."""
 
     @classmethod
-    def of(cls, run: Run[State], prior_strength: float) -> "Mgmm":
+    def of(cls, run: Run[State], prior_strength: float, left_out: np.ndarray) -> "Mgmm":
         q, bounds = run.state
         mixture = GaussianMixture.of(q.noise)
         shares = ", ".join(f"{weight:.1%}" for weight in mixture.weights)
@@ -83,6 +85,7 @@ class Mgmm(Model):
             noise_posterior=q.noise,
             bounds=bounds,
             prior_strength=prior_strength,
+            left_out=left_out,
         )
 
     @property
@@ -141,7 +144,7 @@ class Mgmm(Model):
         mean = xp.sum(responsibilities * means, axis=0)
         variance += xp.sum(responsibilities * band_matmul(means - mean, self.basis.T) ** 2, axis=0)
         variance += band_matmul(mean**2, self.basis_covariance.diagonal(0, 1, 2).T)
-        return xp.sqrt(variance + asarray_like(means, 1 / (noise.concentration @ precisions)))
+        return xp.sqrt(variance + asarray_like(means, 1 / (noise.concentration @ precisions) + self.left_out))
 
     def survey(self, strip: Strip) -> ComponentMoments:
         return _moments(self.assigner, strip)
@@ -154,7 +157,7 @@ class Mgmm(Model):
         variances = squares.diagonal(0, 1, 2) / (counts[:, None] + 1)
         prior = make_prior(counts + 1, variances, squares.sum(axis=0), self.prior_strength)
         run = Run((variational.settle(replace(q, prior=prior)), self.bounds), self.iterations, self.converged)
-        return self.of(run, self.prior_strength)
+        return self.of(run, self.prior_strength, self.left_out)
 
     def density(self, residual: np.ndarray, band: int) -> np.ndarray:
         variances = self.mixture.variances[:, band]
@@ -191,7 +194,7 @@ def fit(sample: Strip, request: Request) -> Model:
     first: State = (initial_posterior(start, components, float(strength)), ())
     max_iter = request.max_iter or MAX_ITER
     run = converge(iterate, first, tolerance=TOLERANCE, max_iter=max_iter, progress=request.progress)
-    return Mgmm.of(run, float(strength))
+    return Mgmm.of(run, float(strength), start.left_out)
 
 
 def initial_posterior(start: Principal, components: int, strength: float) -> Posterior:
