@@ -104,6 +104,10 @@ def test_stripes_are_not_taken_for_components_but_strong_bars_are(method):
     rng = np.random.default_rng(0)
     stripes = rng.normal(0, 0.25, (40, 40)) * (rng.random((40, 40)) < 0.4) * (np.arange(40) % 2)
     assert clearcube.denoise(NOISY + stripes, method=method).rank == 3
+    # A sample of a wide scene stacks tiles from different columns.
+    stripes = rng.normal(0, 0.25, (240, 40)) * (rng.random((240, 40)) < 0.4) * (np.arange(40) % 2)
+    wide = with_noise(low_rank((40, 240, 40))) + stripes
+    assert clearcube.denoise(wide, method=method, memory="4MB").rank == 3
     assert clearcube.denoise(NOISY + low_rank((1, 40, 40), 1, seed=9), method=method).rank == 4
 
 
@@ -168,6 +172,12 @@ def test_ninety_percent_intervals_cover_the_planted_scene_where_sure_and_where_u
     # Only mgmm's model knows that a whole pixel can be noisier than another.
     slack = 0.08 if kind == "by pixel" and method != "mgmm" else 0.04
     assert [covered[thirds == third].mean() for third in range(3)] == pytest.approx([0.9] * 3, abs=slack)
+
+
+def test_the_uncertainty_counts_the_scene_that_a_low_rank_leaves_out(method):
+    weak = 0.05 * np.sin(np.arange(40) / 2)[:, None, None] * np.cos(np.linspace(0, 3, 40))
+    result = clearcube.denoise(NOISY + weak, method=method, rank=3)
+    assert rms(result.uncertainty) == pytest.approx(rms(result.cube - CLEAN - weak), rel=0.12)
 
 
 def test_component_images_are_the_principal_components_of_the_whitened_result(method):

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from clearcube.engine.arrays import Array, band_matmul, namespace, spectra_at, to_host
 from clearcube.engine.contract import Request, Strip
 from clearcube.engine.converge import converge
-from clearcube.linalg.rank import count_components, count_unstriped, descending_eigen, noise_edge
+from clearcube.linalg.rank import Lines, count_components, count_unstriped, descending_eigen, noise_edge
 from clearcube.linalg.weighted import solve_weighted
 
 START_VALUES = 1 << 21
@@ -74,7 +74,8 @@ def analyse_cube(sample: Strip, request: Request, *, per_band: bool) -> Principa
     values = spectra_at(sample.values, pixels).astype(np.float32)
     if sample.missing is not None:
         values[spectra_at(sample.missing, pixels)] = np.nan
-    found = _analyse(values, request.rank, request.noise, per_column=per_band, lines=np.divmod(pixels, cols))
+    lines = Lines(pixels // cols, 1), Lines(pixels % cols, max(request.scene_shape[1] // cols, 1))
+    found = _analyse(values, request.rank, request.noise, per_column=per_band, lines=lines)
     return found and replace(found, rows=population, left_out=_left_out(found, pixels, cols))
 
 
@@ -116,11 +117,11 @@ def _analyse(
     known: np.ndarray | None,
     *,
     per_column: bool,
-    lines: tuple[np.ndarray, ...] | None,
+    lines: tuple[Lines, ...] | None,
 ) -> Principal | None:
     """`values` is roughly centred, with NaN for gaps. `known` is each column's noise, if the caller has it.
 
-    `lines` holds the scene's row and column of each pixel of a cube, whose noise may be striped or shared
+    `lines` holds the rows and columns of a cube, whose noise may be striped or shared
     between bands. It is None for a picture, where whatever exceeds white noise is scene.
     """
     rows, columns = values.shape

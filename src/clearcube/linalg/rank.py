@@ -1,5 +1,7 @@
 """How many principal components are scene, judged by the laws of random matrices."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 # The 99th percentile of the Tracy-Widom law for real matrices.
@@ -11,6 +13,14 @@ CLEAR_GAP = 10.0
 # Stripes hit some bands harder than others, which widens their eigenvalues.
 STRIPE_MARGIN = 1.5
 STRIPED_SHARE = 0.5
+
+
+class Lines(NamedTuple):
+    """The rows, or the columns, of a sample."""
+
+    of_pixel: np.ndarray
+    pieces: int
+    """From how many of the scene's lines each is pieced together."""
 
 
 def descending_eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +80,7 @@ def count_components(eigenvalues: np.ndarray, rows: int, columns: int, doubt: fl
     return 1 if white else count_components(eigenvalues, rows, columns, doubt, white=True)
 
 
-def count_unstriped(scores: np.ndarray, lines: tuple[np.ndarray, ...], bands: int) -> int:
+def count_unstriped(scores: np.ndarray, lines: tuple[Lines, ...], bands: int) -> int:
     """How many components come before the first that stripes or dead lines could have made; 1 at least.
 
     Such a component is mostly constant along the scene's rows or columns, and is no stronger than the
@@ -78,11 +88,11 @@ def count_unstriped(scores: np.ndarray, lines: tuple[np.ndarray, ...], bands: in
     """
     variance = np.mean(scores**2, axis=0)
     striped = np.zeros(variance.size, dtype=bool)
-    for line in lines:
+    for line, pieces in lines:
         sizes = np.bincount(line)
         count = np.count_nonzero(sizes)
         between = np.array([np.bincount(line, score) ** 2 @ (1 / np.maximum(sizes, 1)) for score in scores.T])
         by_chance = count / len(scores)
-        constant = between / len(scores) > (by_chance + STRIPED_SHARE) * variance
+        constant = between / len(scores) > (by_chance + STRIPED_SHARE / pieces) * variance
         striped |= constant & (variance < STRIPE_MARGIN * (1 + np.sqrt(bands / count)) ** 2)
     return max(int(striped.argmax()), 1) if striped.any() else striped.size

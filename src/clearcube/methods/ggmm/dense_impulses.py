@@ -15,9 +15,11 @@ from clearcube.methods.ggmm.projection import Factorisation
 
 # Only a band with less scene than this, in noise levels, can be mostly impulses.
 MOST_SCENE = 2.0
+# A band that makes up more than this of its own fit would show a core whether it has one or not.
+MOST_LEVERAGE = 0.3
 MEDIAN_STEPS, CORE_STEPS = 6, 12
-# A core counts if it is this narrow, in noise levels, and holds this share of the band.
-WIDEST_CORE, LEAST_CORE = 0.6, 0.1
+# A core counts if it is this narrow, in noise levels, and holds a share of the band between these.
+WIDEST_CORE, CORE_SHARES = 0.6, (0.1, 0.9)
 MOST_ROWS, ROWS_FOR_EACH_UNKNOWN = 2048, 50
 TIED_SHARE = 0.1
 
@@ -48,14 +50,18 @@ def with_cores(
     deviations = np.sqrt(found.left_variances)
     design = np.column_stack([left / deviations, np.ones(len(left))])
     enough = np.sum(~np.isnan(values), axis=0) > ROWS_FOR_EACH_UNKNOWN * design.shape[1]
-    bands = np.flatnonzero(enough & (np.linalg.norm(found.right * deviations, axis=1) < MOST_SCENE))
+    independent = np.sum(np.linalg.qr(found.right).Q ** 2, axis=1) < MOST_LEVERAGE
+    bands = np.flatnonzero(
+        enough & independent & (np.linalg.norm(found.right * deviations, axis=1) < MOST_SCENE)
+    )
     if not bands.size:
         return found, missing
     ties = _ties(values[:, bands])
     untied = ~(values[:, bands] == ties[:, None]).any(axis=0)
     whitened = ((values - found.centre) / found.levels)[:, bands]
     cores = _fit_cores(whitened.T.copy(), untied.T.copy(), design, found.right[bands] @ left.T)
-    real = (cores.sigmas < WIDEST_CORE) & (cores.shares > LEAST_CORE) & (cores.gains > 0)
+    real = (cores.sigmas < WIDEST_CORE) & (cores.gains > 0)
+    real &= (CORE_SHARES[0] < cores.shares) & (cores.shares < CORE_SHARES[1])
     stuck = np.full((len(ties), matrix.shape[1]), np.nan)
     stuck[:, bands[real]] = ties[:, real]
     masks = (matrix == asarray_like(matrix, row) for row in stuck if not np.isnan(row).all())

@@ -154,4 +154,7 @@ class Factorisation:
         ridge = self.ridge * equations.rows / self.rows
         grams = equations.grams.reshape(columns, rank + 1, rank + 1) + np.diag([*ridge, 1])
         solved = np.linalg.solve(grams, equations.targets[:, :, None])[:, :, 0]
+        # A band that is mostly impulses stays: its stuck values, which only the fit masks, would draw it off.
+        held = self.mixture.impulses[:, :1] > 0
+        solved = np.where(held, np.column_stack([self.right, np.zeros(columns)]), solved)
         return replace(self, right=solved[:, :-1], centre=self.centre + solved[:, -1] * self.levels)
