@@ -46,6 +46,14 @@ def test_a_good_run_passes_and_its_gain_is_not_overstated(good):
     assert true_gain / 2 < good.verdict.snr_gain < true_gain + 1.5
 
 
+def test_noise_that_was_kept_on_purpose_is_no_doubt_and_no_gain():
+    striped = NOISY + np.random.default_rng(2).normal(0, 2 * SIGMA, (80, 30))
+    verdict = denoise(striped, steps=["destripe"]).verdict
+    assert (verdict.looks_like_noise, verdict.snr_gain) == (True, None)
+    weak = denoise(NOISY, strength=0.3)
+    assert weak.verdict.snr_gain == pytest.approx(20 * np.log10(SIGMA / rms(weak.cube - CLEAN)), abs=0.6)
+
+
 @pytest.mark.parametrize("method", ["auto", "mgmm", "ggmm", "mog"])
 def test_too_low_a_rank_is_doubted_with_any_method(method):
     noisy = with_noise(CLEAN[:40, :40], SIGMA / 4)

@@ -138,7 +138,7 @@ def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = F
         structure = np.sqrt((power - BANDING * stripes).clip(0))
         margin = STANDARD_ERRORS * size / np.sqrt(count)
         assured = {"excess": size - margin, "structure": structure, "shift": np.abs(shift) - margin}
-        left = np.fmax(fitted.error, fitted.noise - size * expected)
+        left = np.fmax(_noise_left(fitted), fitted.noise - size * expected)
         gains = 20 * np.log10(fitted.noise / np.hypot(left, rounding))[(count > 0) & (fitted.noise > 0)]
 
     sizes = {"excess": size, "structure": structure, "shift": np.abs(shift)}
@@ -160,6 +160,13 @@ def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = F
     else:
         text = "No noise was removed."
     return Verdict(text, tuple(doubts), gain if gain >= 0.5 else None, size, structure, shift)
+
+
+def _noise_left(fitted: Fitted) -> np.ndarray:
+    """The model's error, with the share of the noise that the user chose to keep."""
+    settings = fitted.plans[0].settings
+    kept = 1 - settings.strength * ("denoise" in settings.steps)
+    return np.hypot(kept * fitted.noise, math.sqrt(1 - kept**2) * fitted.error)
 
 
 def _corners(length: int, count: float) -> np.ndarray:
