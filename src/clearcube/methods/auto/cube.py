@@ -17,7 +17,13 @@ from clearcube.methods.auto.pixel_noise import PixelNoise
 from clearcube.methods.auto.prior import PatchPrior
 from clearcube.methods.auto.repair import Projection, project
 from clearcube.methods.auto.scatter import put_pixels, take_pixels
-from clearcube.methods.auto.sensor import any_of, at_levels, find_dead_lines, find_flat_pixels
+from clearcube.methods.auto.sensor import (
+    any_of,
+    at_levels,
+    find_dead_lines,
+    find_flat_pixels,
+    find_highlights,
+)
 from clearcube.methods.auto.stripes.estimate import Stripes, estimate_stripes
 from clearcube.methods.auto.stripes.lines import COLUMNS, Direction
 from clearcube.methods.auto.stripes.profile import sum_lines
@@ -53,8 +59,8 @@ class CubeModel(Model):
         xp, values, subspace = namespace(strip.values), strip.values, self.subspace
         # A signal to keep is no evidence of a stripe or a fault.
         judge = subspace if wanted.keep is None else subspace.widened(wanted.keep.T, c.KEPT_VARIANCE)
-        broken = self._broken(strip)
-        gaps, centred = any_of(strip.missing, broken), self._centred(values, self.columns)
+        broken, highlights = self._broken(strip)
+        gaps, centred = any_of(strip.missing, broken, highlights), self._centred(values, self.columns)
         for direction in self.directions:
             if direction != COLUMNS:
                 destripe(judge, centred, gaps, direction, self.contrast)
@@ -81,14 +87,22 @@ class CubeModel(Model):
             cube = _chosen_steps(values, cube, stripes, replaced, wanted)
         if self.kept_rank is None and not (isinstance(flat, np.ndarray) and not flat.any()):
             assign(cube, values, where=flat[..., None])
+        if highlights is not None:
+            assign(cube, values, where=highlights)
         replaced = replaced if "repair" in wanted.steps else None
         saturated = at_levels(values, self.ceiling[None]) if np.isfinite(self.ceiling).any() else None
         if saturated is not None and replaced is not None:
             saturated &= ~replaced
         return replace(restored, values=cube, replaced=replaced, saturated=saturated)
 
-    def _broken(self, strip: Strip) -> Array | None:
-        return any_of(find_dead_lines(strip.values, strip.missing), at_levels(strip.values, self.stuck))
+    def _broken(self, strip: Strip) -> tuple[Array | None, Array | None]:
+        """Values that are dead or stuck, and those in saturated highlights."""
+        dead, stuck = find_dead_lines(strip.values, strip.missing), at_levels(strip.values, self.stuck)
+        ceiling = np.where((self.stuck == self.ceiling).any(axis=0), np.inf, self.ceiling)
+        if not np.isfinite(ceiling).any():
+            return any_of(dead, stuck), None
+        highlights = find_highlights(at_levels(strip.values, ceiling[None]))
+        return any_of(None if dead is None else dead & ~highlights, stuck), highlights
 
     def _centred(self, values: Array, columns: Stripes | None) -> Array:
         centred, mean = namespace(values).empty_like(values), asarray_like(values, self.subspace.mean)
@@ -112,15 +126,19 @@ class CubeModel(Model):
         )
         loudest = self.pixel_noise.loudest(seen.roughness, scale)
 
-        def rebuild(spectra: Array, images: Array, loudest: Array) -> tuple[Array, Array]:
-            removed = spectra - band_matmul(images, subspace.synthesis)
+        def rebuild(spectra: Array, images: Array, loudest: Array, known: Array) -> tuple[Array, Array]:
+            scene = band_matmul(images, subspace.synthesis)
+            if seen.faults is not None:
+                # A pixel that was hardly measured has no measurement to keep.
+                assign(spectra, scene, where=known[..., None] < c.HARDLY_KNOWN)
+            removed = spectra - scene
             evidence = self.check.evidence(removed, loudest)
             removed *= self._residual_kept - 1
             removed += spectra
             removed += mean
             return removed, evidence
 
-        cube, evidence = by_blocks(rebuild, spectra, images, loudest)
+        cube, evidence = by_blocks(rebuild, spectra, images, loudest, seen.known)
         uncertainty = None if variance is None else self._error_variance(images, variance, scale, seen)
         pixels, stays = self.check.kept(evidence)
         if pixels.size:
@@ -157,7 +175,7 @@ class CubeModel(Model):
         return band_matmul(variance, subspace.synthesis**2) + outside * asarray_like(images, self.noise**2)
 
     def survey(self, strip: Strip) -> Survey:
-        values, gaps = strip.values, any_of(strip.missing, self._broken(strip))
+        values, gaps = strip.values, any_of(strip.missing, *self._broken(strip))
         lines = c.SURVEYED_ROWS[COLUMNS in self.directions]
         most = max(round(values.shape[0] * lines / (self.scene_rows or lines)), c.FEWEST_LINE_PIXELS)
         members = COLUMNS.lines(values.shape[0], values.shape[1]).members(most)

@@ -34,14 +34,16 @@ class FaultMixture:
         return max(float(np.ceil(special.pdtrik(1 - c.CHANCE, self.rate.sum() + 1e-9))), c.WIDEST_IMPULSE)
 
     def improbable_runs(self, flags: Array) -> Array:
-        """(pixels,): whether adjacent bands stray together, as independent faults would not."""
-        xp, found, length = namespace(flags), namespace(flags).zeros_like(flags[:, 0]), 1
-        chance = self.rate
-        while length < min(c.LONGEST_RUN, self.rate.size):
-            flags, chance = flags[:, 1:] & flags[:, :-1], chance[:-1] * self.rate[length:]
-            length += 1
+        """The flags that adjacent bands share, over more bands than independent faults would."""
+        found, runs, chance = namespace(flags).zeros_like(flags), flags, self.rate
+        for length in range(2, min(c.LONGEST_RUN, self.rate.size) + 1):
+            runs, chance = runs[:, 1:] & runs[:, :-1], chance[:-1] * self.rate[length - 1 :]
             if length > c.WIDEST_IMPULSE:
-                found |= xp.any(flags & asarray_like(flags, chance < c.CHANCE), axis=1)
+                rare = runs & asarray_like(flags, chance < c.CHANCE)
+                for shift in range(length):
+                    found[:, shift : shift + chance.size] |= rare
+                if (chance < c.CHANCE).all():
+                    break
         return found
 
 
@@ -82,7 +84,8 @@ def find_faults(
     flags = xp.abs(spectra) > c.WILD
     unknown = flags if gaps is None else flags | gaps
     filled, discrepancy = impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.GAP_STEPS)
-    for left in range(c.FAULT_ROUNDS, 0, -1):
+    left = c.FAULT_ROUNDS
+    while left:
         prediction = filled - discrepancy * unit
         excess = xp.abs(spectra - prediction)
         excess *= per_limit / unit
@@ -97,9 +100,12 @@ def find_faults(
             spread = xp.minimum(spread, c.WORST_FIRST * worst)
         flags = excess > xp.maximum(spread, 1.0)
         before, unknown = unknown, flags if gaps is None else flags | gaps
+        # On the host, rounds that would change nothing are skipped.
         if isinstance(spectra, np.ndarray) and np.array_equal(before, unknown):
-            break
+            left = 2 * (left > 2)
+            continue
         filled, discrepancy = impute(subspace, xp.where(unknown, filled, spectra), unknown, c.FAULT_STEPS)
+        left -= 1
     return flags if gaps is None else flags & ~gaps, filled
 
 

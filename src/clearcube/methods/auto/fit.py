@@ -48,12 +48,13 @@ class Sweep:
 def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
     """The model of a sample on the host, or None if it has too few pixels that hold noise."""
     step, candidates = read_levels(strip.values, strip.missing)
-    sample = Sample.of(strip, request.tile_rows, candidates)
+    ceiling = find_ceiling(strip.values, request.units)
+    sample = Sample.of(strip, request.tile_rows, candidates, ceiling)
     if sample.valid.sum() < c.FEWEST_PIXELS:
         return None
     subspace = _start(sample, sample.values, request.noise)
     if not np.array_equal(stuck := _confirmed(sample, subspace), candidates, equal_nan=True):
-        sample = Sample.of(strip, request.tile_rows, stuck)
+        sample = Sample.of(strip, request.tile_rows, stuck, ceiling)
         subspace = _start(sample, sample.values, request.noise)
     # A gain multiplies what lies above the sensor's zero. Where that is within the data, it is not known.
     above_zero = np.maximum(subspace.mean + request.units.offset / request.units.scale, 0)
@@ -100,7 +101,7 @@ def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
         prior=prior,
         check=learn_check(subspace.noise, residual, noise.scale[rows], sample.valid[rows]),
         stuck=sample.stuck,
-        ceiling=find_ceiling(sample.values, request.units),
+        ceiling=ceiling,
         contrast=contrast,
         directions=tuple(stripes),
         columns=stripes.get(COLUMNS) if whole else None,

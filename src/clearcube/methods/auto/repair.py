@@ -68,7 +68,7 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     def settle(spectra: Array, filled: Array, flags: Array, holes: Array, solid: Array) -> tuple[Array, ...]:
         # What neighbours continue, or what takes more bands than independent faults would, is scene.
         count = band_matmul(xp.astype(flags, spectra.dtype), np.ones((bands, 1)))[:, 0]
-        rare = flags & (solid | (count > mixture.most_in_a_pixel) | mixture.improbable_runs(flags))[:, None]
+        rare = solid | mixture.improbable_runs(flags) | (flags & (count > mixture.most_in_a_pixel)[:, None])
         assign(filled, spectra, where=rare)
         flags = flags & ~rare
         lost = band_matmul(xp.astype(flags if holes is None else flags | holes, spectra.dtype), shares)
@@ -92,19 +92,20 @@ def _shares(subspace: Subspace) -> np.ndarray:
 
 
 def _solid(flags: Array, places: np.ndarray, shape: tuple[int, int], mixture: FaultMixture) -> Array:
-    """Which of the pixels at `places` lie in a 3 × 3 block that strays in one band, beyond chance."""
+    """The flags of the pixels at `places` that fill a 3 × 3 block in one band, beyond chance."""
     xp, slots = namespace(flags), np.full((shape[0] + 4, shape[1] + 4), -1)
     row, col = np.divmod(places, shape[1])
     slots[row + 2, col + 2] = np.arange(places.size)
     block = np.stack([slots[row + 2 + i, col + 2 + j] for i, j in np.ndindex(3, 3)])
     corners = np.flatnonzero((block >= 0).all(axis=0))
     if not corners.size:
-        return zeros(flags, places.shape)
+        return xp.zeros_like(flags)
     strays = asarray_like(flags, mixture.rate**9 < c.CHANCE / 10)
     for members in block[:, corners]:
         strays = strays & xp.take(flags, asarray_like(flags, members), axis=0)
-    solid = xp.concat([xp.any(strays, axis=1), zeros(flags, (1,))])
+    solid, found = xp.concat([strays, xp.zeros_like(flags[:1, :])]), xp.zeros_like(flags)
     slots[...] = corners.size
     slots[row[corners] + 2, col[corners] + 2] = np.arange(corners.size)
-    above = np.stack([slots[row + i, col + j] for i, j in np.ndindex(3, 3)])
-    return xp.any(xp.reshape(xp.take(solid, asarray_like(flags, above.ravel())), above.shape), axis=0)
+    for i, j in np.ndindex(3, 3):
+        found |= xp.take(solid, asarray_like(flags, slots[row + i, col + j]), axis=0)
+    return found

@@ -8,7 +8,13 @@ import numpy as np
 from clearcube.engine.arrays import union_masks
 from clearcube.engine.contract import Strip
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.sensor import at_levels, find_dead_lines, find_flat_pixels, spread_places
+from clearcube.methods.auto.sensor import (
+    at_levels,
+    find_dead_lines,
+    find_flat_pixels,
+    find_highlights,
+    spread_places,
+)
 
 
 @dataclass(frozen=True)
@@ -20,12 +26,12 @@ class Sample:
     stuck: np.ndarray
     dead: np.ndarray | None
     gaps: np.ndarray | None
-    """Values that are missing, dead or stuck."""
+    """Values that are missing, dead, stuck or saturated."""
     valid: np.ndarray
     """(rows, cols): pixels that hold noise, and enough values to learn from."""
 
     @classmethod
-    def of(cls, strip: Strip, tile_rows: int, stuck: np.ndarray) -> "Sample":
+    def of(cls, strip: Strip, tile_rows: int, stuck: np.ndarray, ceiling: np.ndarray) -> "Sample":
         values, missing, dead = strip.values, strip.missing, None
         for tile in (slice(top, top + tile_rows) for top in range(0, len(values), tile_rows)):
             if (
@@ -33,7 +39,13 @@ class Sample:
             ) is not None:
                 dead = np.zeros(values.shape, bool) if dead is None else dead
                 dead[tile] = lines
-        gaps, valid = union_masks(missing, dead, at_levels(values, stuck)), ~find_flat_pixels(values)
+        highlights = find_highlights(values == ceiling) if np.isfinite(ceiling).any() else None
+        if dead is not None and highlights is not None:
+            dead &= ~highlights
+        gaps, valid = (
+            union_masks(missing, dead, highlights, at_levels(values, stuck)),
+            ~find_flat_pixels(values),
+        )
         if gaps is not None:
             known = values.shape[2] - np.add.reduce(gaps.view(np.uint8), axis=2, dtype=np.uint16)
             valid &= known >= max(known.max() / 3, 1)

@@ -45,7 +45,9 @@ def read_levels(values: np.ndarray, missing: np.ndarray | None) -> tuple[np.ndar
         level = ordered[index, starts[peak] % places.size]
         hit, chance = here[index] == level, np.mean(diagonal[index] == level)
         followed = np.mean(diagonal[index, hit] == level)
-        scattered = followed < 1.2 * chance + 0.02 + 3 * np.sqrt(chance * (1 - chance) / counts[peak])
+        scattered = followed - chance < c.CLUSTERED * (1 - chance) + 3 * np.sqrt(
+            chance * (1 - chance) / counts[peak]
+        )
         apart = np.sum(np.abs(here[index] - level) > 4 * step[index]) > (places.size - counts[peak]) / 2
         if scattered and apart and taken[index] < c.STUCK_LEVELS:
             stuck[taken[index], index] = level
@@ -108,6 +110,16 @@ def _dead(repeats: np.ndarray) -> np.ndarray:
     before = np.maximum.accumulate(np.where(lively, line, -1), axis=0)
     after = np.minimum.accumulate(np.where(lively, line, len(dead))[::-1], axis=0)[::-1]
     return dead & (after - before - 1 + outside * ((before < 0) | (after == len(dead))) <= width)
+
+
+def find_highlights(at_ceiling: Array) -> Array:
+    """The values at the ceiling that fill a 2 × 2 block. The others may as well be impulses."""
+    block = at_ceiling[1:, ...] & at_ceiling[:-1, ...]
+    block = block[:, 1:, :] & block[:, :-1, :]
+    found = namespace(block).zeros_like(at_ceiling)
+    for row, col in np.ndindex(2, 2):
+        found[row : row + block.shape[0], col : col + block.shape[1], :] |= block
+    return found
 
 
 def find_flat_pixels(values: Array) -> Array:

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from clearcube.engine.arrays import Array, asarray_like
+from clearcube.engine.arrays import Array, asarray_like, bounded, namespace
 from clearcube.linalg.conjugate import conjugate_gradient
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.pixel_noise import robust_spread
@@ -27,6 +27,8 @@ class Stripes:
 
     offset: np.ndarray
     gain: np.ndarray
+    placing: np.ndarray | None = None
+    """(lines, 2, bands): filters that tell how far a pixel belongs to the line before its own, or after."""
 
     def remove(self, centred: Array, lines: np.ndarray | None = None) -> None:
         """In place, given each pixel's line; by default its column."""
@@ -35,6 +37,17 @@ class Stripes:
             offset, response = (take_pixels(part[None, ...], lines) for part in (offset, response))
         centred -= offset
         centred *= response
+        if self.placing is not None and lines is not None:
+            xp, table = namespace(centred), asarray_like(centred, self.offset)[None, ...]
+            moves = [
+                take_pixels(table, np.clip(lines + side, 0, len(self.offset) - 1)) - offset
+                for side in (-1, 1)
+            ]
+            filters = [
+                take_pixels(asarray_like(centred, self.placing[None, :, side]), lines) for side in (0, 1)
+            ]
+            shares = [bounded(xp.vecdot(centred, one), -1.0, 2.0)[..., None] for one in filters]
+            centred -= shares[0] * moves[0] + shares[1] * moves[1]
 
     @cached_property
     def _response(self) -> np.ndarray:
@@ -52,7 +65,14 @@ def estimate_stripes(
     mean, halves = _ratio(profile.total.sum(axis=1), weight), _ratio(profile.total, profile.weight)
     # In units of the noise from here on.
     sigma = subspace.noise.sigma.astype(np.float32)
-    analysis, synthesis = _scene_directions(subspace, profile.within, mean, weight.max(axis=1), lines)
+    along, vectors = np.linalg.eigh(profile.within.astype(np.float64) / weight.max(axis=1).sum())
+    along, strong = np.maximum(along - 1, c.FAINTEST_ALONG), vectors[:, along - 1 >= c.FAINT_ALONG]
+    plain = mean - mean @ (subspace.analysis @ strong) @ (strong.T @ subspace.synthesis)
+    banded = mean - _roads(plain.astype(np.float32) / sigma, used) * sigma
+    basis = vectors @ _scene_directions(
+        along, banded @ (subspace.analysis @ vectors), weight.max(axis=1), lines
+    )
+    analysis, synthesis = subspace.analysis @ basis, basis.T @ subspace.synthesis
     analysis, synthesis = analysis.astype(np.float32) * sigma[:, None], synthesis.astype(np.float32) / sigma
 
     def outside(spectra: np.ndarray) -> np.ndarray:
@@ -65,7 +85,7 @@ def estimate_stripes(
     loudness[used, 0] = np.maximum(robust_spread(apart / chance, axis=1), 1)
     pixel_variance = (chance * loudness) ** 2
     noise = np.where(seen, _ratio(pixel_variance, weight), 1e12)
-    own, dense = _own_stripes(outside(mean), noise, synthesis, used, lines)
+    own, dense = _own_stripes(outside(banded), noise, synthesis, used, lines)
     long = lines.length >= c.LONG_LINE and profile.calm_weight.any()
     if not own.any() and not long:
         return None
@@ -86,7 +106,15 @@ def estimate_stripes(
         hidden = hidden_stripes(steps, lines, dense @ analysis**2, power_across(own, lines), most)
         hidden = hidden @ synthesis * sigma * used[:, None]
         offset, gain = offset + hidden, np.clip(gain + hidden * contrast, -c.WIDEST_GAIN, c.WIDEST_GAIN)
-    return Stripes(offset.astype(np.float32), gain.astype(np.float32)) if offset.any() else None
+    if not offset.any():
+        return None
+    placing = None
+    if lines.pitch > 1:
+        # A pixel lies anywhere between the lines, and its spectrum shows where if they differ enough.
+        moves = outside(np.stack([np.roll(offset, side, axis=0) - offset for side in (1, -1)], axis=1))
+        placing = np.linalg.solve(moves @ moves.mT + c.PLACING_DOUBT**-2 * np.eye(2), moves)
+        placing = ((placing - placing @ synthesis.T @ analysis.T) / sigma).astype(np.float32)
+    return Stripes(offset.astype(np.float32), gain.astype(np.float32), placing)
 
 
 def _ratio(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -94,11 +122,9 @@ def _ratio(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def _scene_directions(
-    subspace: Subspace, within: np.ndarray, mean: np.ndarray, weight: np.ndarray, lines: Lines
-) -> tuple[np.ndarray, np.ndarray]:
-    """The subspace's analysis and synthesis, less the directions that stripes may have put there."""
-    values, vectors = np.linalg.eigh(within.astype(np.float64) / weight.sum())
-    along, coefficients = np.maximum(values - 1, c.FAINTEST_ALONG), mean @ (subspace.analysis @ vectors)
+    along: np.ndarray, coefficients: np.ndarray, weight: np.ndarray, lines: Lines
+) -> np.ndarray:
+    """A basis without what stripes may have put into the subspace, given each channel's variance along lines."""
     # A stripe differs from the lines on both sides of it; at an edge of the scene, one of the steps is 0.
     grouped, weights = (part.reshape(lines.groups, lines.count, -1) for part in (coefficients, weight))
     lag = 2 * lines.pitch
@@ -106,12 +132,15 @@ def _scene_directions(
     steps = grouped[:, lag:] - grouped[:, :-lag]
     up, down = (part.reshape(-1, along.size) for part in (steps[:, :-lag] * say, -steps[:, lag:]))
     between = (up.T @ down + down.T @ up) / (2 * say.sum() + 1e-30)
+    if lines.pitch > 1:
+        # No scene has its edges at the very angle of oblique stripes, so every step counts.
+        steps = (steps[:, :-lag] * np.sqrt(say)).reshape(-1, along.size)
+        between = steps.T @ steps / (2 * say.sum() + 1e-30)
     # Of the directions that hardly vary along the lines, no more is asked than that the lines differ.
     faint = np.ix_(along < c.FAINT_ALONG, along < c.FAINT_ALONG)
     between[faint] = np.atleast_2d(np.cov(coefficients.T, aweights=weight, bias=True))[faint]
     ratios, filters = np.linalg.eigh(between / np.sqrt(np.outer(along, along)))
-    basis = np.linalg.qr(vectors * np.sqrt(along) @ filters[:, ratios < 1])[0]
-    return subspace.analysis @ basis, basis.T @ subspace.synthesis
+    return np.linalg.qr(np.sqrt(along)[:, None] * filters[:, ratios < 1])[0]
 
 
 def _own_stripes(
@@ -128,11 +157,10 @@ def _own_stripes(
         stripes = stripes - np.sort(stripes[used], axis=0)[used.sum() // 2]
         dense = np.maximum(robust_spread(stripes[used], axis=0) ** 2 - usual, 0)
         variance = noise + dense
-        jagged = robust_spread(np.diff(stripes / np.sqrt(variance), axis=1), axis=1)
-        variance *= np.maximum(jagged[:, None] ** 2 / 2, 1)
+        variance *= np.maximum(robust_spread(stripes / np.sqrt(variance), axis=1)[:, None] ** 2, 1)
         variance = np.where(stripes**2 > c.STRIPE_SIGMAS**2 / 2 * variance, stripes**2, variance)
         stripes = stripes - _weighted_fit(stripes, 1 / variance, scene, 1 / (usual + dense))
-    stripes -= _scene_like(stripes, used, lines)
+    stripes -= _continued(stripes, used, lines)
     return (stripes * (1 - noise / variance), dense) if _has_evidence(stripes[used], noise[used]) else none
 
 
@@ -164,18 +192,25 @@ def _weighted_fit(
     return coefficients @ basis
 
 
-def _scene_like(stripes: np.ndarray, used: np.ndarray, lines: Lines) -> np.ndarray:
-    """What the lines beside it continue, and what is smooth along the bands in a line as others are not."""
-    bands, width = stripes.shape[1], c.WIDEST_STRIPE * lines.pitch + 1
-    grouped = (stripes * used[:, None]).reshape(lines.groups, -1, bands)
+def _continued(stripes: np.ndarray, used: np.ndarray, lines: Lines) -> np.ndarray:
+    """What the lines beside it continue, which is scene."""
+    grouped, width = (
+        (stripes * used[:, None]).reshape(lines.groups, lines.count, -1),
+        c.WIDEST_STRIPE * lines.pitch + 1,
+    )
     mean, square = (ndimage.uniform_filter1d(part, width, axis=1) for part in (grouped, grouped**2))
     steady = ndimage.maximum_filter1d(mean**2 > c.STEADY_SHARE * square, width, axis=1)
-    scene = (grouped * steady).reshape(stripes.shape)
-    agree = np.mean(np.sign(stripes[:, 1:] * stripes[:, :-1]), axis=1)
+    return (grouped * steady).reshape(stripes.shape)
+
+
+def _roads(residual: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """What is smooth along the bands in a line, as it is not in the others: another material."""
+    agree = np.mean(np.sign(residual[:, 1:] * residual[:, :-1]), axis=1)
     usual = np.median(agree[used])
-    roads = agree > usual + (1 - usual) * min(c.STRIPE_SIGMAS / np.sqrt(bands) + 0.1, c.ROAD_AGREEMENT)
-    scene[roads] = ndimage.median_filter(stripes[roads], (1, 5), mode="nearest")
-    return scene
+    roads = agree > usual + (1 - usual) * min(c.STRIPE_SIGMAS / np.sqrt(residual.shape[1]), c.ROAD_AGREEMENT)
+    smooth = np.zeros_like(residual)
+    smooth[roads] = ndimage.median_filter(residual[roads], (1, 5), mode="nearest")
+    return smooth
 
 
 def _remaining_steps(
