@@ -161,7 +161,7 @@ class Method:
     "strength" if `apply` heeds them in `Wanted`, and "noise" if `fit` heeds it in `Request`."""
     halo: int = 0
     """Rows of context that `apply` needs on each side of a strip. With any, the sample has square tiles."""
-    working_bytes: int = 10
+    working_bytes: int = 16
     """The memory that `apply` needs for each value, besides the strip and its result."""
     surveys: bool = True
     common_scale: bool = False

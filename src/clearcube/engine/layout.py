@@ -10,8 +10,10 @@ DEFAULT_MEMORY = 1 << 30
 # For each value of a strip, besides the method's own work: stored, standardised, denoised, restored, masked.
 STRIP_BYTES = 18
 FIT_BYTES = 48
+# A spatial method needs these too: for each pixel, and in its survey for each column of each band.
+PIXEL_BYTES, COLUMN_BYTES = 64, 240
 # Matrices of bands × bands in float64: those of a fit, and those of each strip's survey.
-FIT_MATRICES, STRIP_MATRICES = 12, 2
+FIT_MATRICES, STRIP_MATRICES = 16, 2
 
 WHOLE_VALUES = 1 << 23
 # A larger scene's sample is this share of it, within these bounds.
@@ -48,24 +50,26 @@ def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra
     how many strips are under way, and the strips themselves only if not even one would fit.
     """
     rows, cols, bands = shape
-    matrix = 8 * bands**2
-    row_bytes = cols * bands * (STRIP_BYTES + extra_bytes + method.working_bytes)
-    least = max(min(2 * method.halo + 1, rows) * row_bytes, min(rows * cols, bands) * bands * FIT_BYTES)
-    room = (memory or DEFAULT_MEMORY) - FIT_MATRICES * matrix
+    matrix, pixel_bytes = 8 * bands**2, PIXEL_BYTES * bool(method.halo)
+    fit_bytes = bands * FIT_BYTES + pixel_bytes
+    plain_row = cols * (bands * (STRIP_BYTES + method.working_bytes) + pixel_bytes)
+    row_bytes, survey_bytes = plain_row + cols * bands * extra_bytes, cols * bands * COLUMN_BYTES * bool(method.halo)
+    as_whole = rows * max(cols * fit_bytes, row_bytes)
+    in_strips = max(min(2 * method.halo + 1, rows) * row_bytes, survey_bytes, min(rows * cols, bands) * fit_bytes)
+    least, room = min(as_whole, in_strips), (memory or DEFAULT_MEMORY) - FIT_MATRICES * matrix
     if room < least:
         needed = math.ceil((least + FIT_MATRICES * matrix) / 2**20)
         raise ValueError(
             f"rows of {cols} columns by {bands} bands need a memory budget (--memory) of {needed}MB or more"
         )
-    if rows * cols * bands <= min(WHOLE_VALUES, room // FIT_BYTES) and rows * row_bytes <= room:
+    if as_whole <= room and (rows * cols * bands <= WHOLE_VALUES or as_whole <= in_strips):
         return Layout((rows, cols), 1, [slice(0, rows)], ahead=1, whole=True)
 
-    plain = room // (row_bytes - cols * bands * extra_bytes)
-    height = min(_strip_height(shape, plain, method.halo), max(room // row_bytes - 2 * method.halo, 1))
-    strip_bytes = (height + 2 * method.halo) * row_bytes + STRIP_MATRICES * matrix
+    height = min(_strip_height(shape, room // plain_row, method.halo), max(room // row_bytes - 2 * method.halo, 1))
+    strip_bytes = max((height + 2 * method.halo) * row_bytes, survey_bytes) + STRIP_MATRICES * matrix
     values = min(max(SAMPLED_SHARE * rows * cols * bands, FEWEST_VALUES), MOST_VALUES)
     pixels = min(max(values // bands, FEWEST_PIXELS) if method.halo else WHOLE_VALUES // bands, MOST_PIXELS)
-    pixels = int(min(max(pixels, 4 * bands), room // (FIT_BYTES * bands), rows * cols))
+    pixels = int(min(max(pixels, 4 * bands), room // fit_bytes, rows * cols))
     tile = _tile(shape, pixels, min(rows, height + 2 * method.halo), method)
     return Layout(
         tile=tile,
