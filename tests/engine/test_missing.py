@@ -39,6 +39,14 @@ def test_in_a_picture_only_black_that_reaches_the_edge_is_missing():
     np.testing.assert_array_equal(MissingRule(zero_border=True).find(picture)[..., 0], expected)
 
 
+def test_in_a_cube_a_thin_line_of_zeros_is_a_fault_and_no_border():
+    cube = np.ones((30, 30, 5))
+    cube[:, 0] = cube[:, 9:11] = cube[:, 20:23] = cube[5, 5] = 0
+    expected = cube == 0
+    expected[:, 9:11] = False
+    np.testing.assert_array_equal(MissingRule(zero_border=True).find(cube), expected)
+
+
 @pytest.mark.parametrize("hole", HOLES)
 @pytest.mark.parametrize(
     ("cube", "level"),

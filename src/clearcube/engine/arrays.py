@@ -83,26 +83,11 @@ def band_matmul(spectra: Array, matrix: np.ndarray) -> Array:
     return xp.reshape(product, (*spectra.shape[:-1], matrix.shape[1]))
 
 
-def gathered(array: Array, places: np.ndarray) -> np.ndarray:
-    """The values of `array` at these flat indices, on the host."""
-    xp = namespace(array)
-    return to_host(xp.take(xp.reshape(array, (-1,)), asarray_like(array, places.ravel()))).reshape(
-        places.shape
-    )
-
-
 def spectra_at(cube: Array, pixels: np.ndarray) -> np.ndarray:
     """(*pixels.shape, bands): the spectra of `cube` at these flat pixel indices, on the host."""
     xp, bands = namespace(cube), cube.shape[-1]
     taken = xp.take(xp.reshape(cube, (-1, bands)), asarray_like(cube, pixels.ravel()), axis=0)
     return to_host(taken).reshape(*pixels.shape, bands)
-
-
-def count_by_band(mask: Array) -> np.ndarray:
-    """How many values of a (..., bands) mask are true in each band."""
-    xp = namespace(mask)
-    table = xp.astype(xp.reshape(mask, (-1, mask.shape[-1])), xp.int8)
-    return to_host(xp.sum(table, axis=0, dtype=xp.int32))
 
 
 def zeros(block: Array, shape: tuple[int, ...], dtype: Any = None) -> Array:

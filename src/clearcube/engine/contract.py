@@ -75,8 +75,6 @@ class Request:
     noise: np.ndarray | None = None
     """Each band's known root mean square noise, in standard units."""
     max_iter: int | None = None
-    keep: np.ndarray | None = None
-    """(spectra, bands): directions in standard units to leave alone."""
     options: Mapping[str, Any] = field(default_factory=dict)
     progress: Progress | None = None
 
@@ -163,7 +161,6 @@ class Method:
     """Rows of context that `apply` needs on each side of a strip. With any, the sample has square tiles."""
     working_bytes: int = 16
     """The memory that `apply` needs for each value, besides the strip and its result."""
-    surveys: bool = True
     common_scale: bool = False
     """Whether all bands share one scale, because the noise model pools them."""
     whole_rows_below: int = 0

@@ -11,7 +11,7 @@ DEFAULT_MEMORY = 1 << 30
 STRIP_BYTES = 18
 FIT_BYTES = 48
 # A spatial method needs these too: for each pixel, and in its survey for each column of each band.
-PIXEL_BYTES, COLUMN_BYTES = 64, 240
+PIXEL_BYTES, COLUMN_BYTES = 64, 300
 # Matrices of bands × bands in float64: those of a fit, and those of each strip's survey.
 FIT_MATRICES, STRIP_MATRICES = 16, 2
 
@@ -53,9 +53,14 @@ def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra
     matrix, pixel_bytes = 8 * bands**2, PIXEL_BYTES * bool(method.halo)
     fit_bytes = bands * FIT_BYTES + pixel_bytes
     plain_row = cols * (bands * (STRIP_BYTES + method.working_bytes) + pixel_bytes)
-    row_bytes, survey_bytes = plain_row + cols * bands * extra_bytes, cols * bands * COLUMN_BYTES * bool(method.halo)
+    row_bytes, survey_bytes = (
+        plain_row + cols * bands * extra_bytes,
+        cols * bands * COLUMN_BYTES * bool(method.halo),
+    )
     as_whole = rows * max(cols * fit_bytes, row_bytes)
-    in_strips = max(min(2 * method.halo + 1, rows) * row_bytes, survey_bytes, min(rows * cols, bands) * fit_bytes)
+    in_strips = max(
+        min(2 * method.halo + 1, rows) * row_bytes, survey_bytes, min(rows * cols, bands) * fit_bytes
+    )
     least, room = min(as_whole, in_strips), (memory or DEFAULT_MEMORY) - FIT_MATRICES * matrix
     if room < least:
         needed = math.ceil((least + FIT_MATRICES * matrix) / 2**20)
@@ -65,7 +70,9 @@ def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra
     if as_whole <= room and (rows * cols * bands <= WHOLE_VALUES or as_whole <= in_strips):
         return Layout((rows, cols), 1, [slice(0, rows)], ahead=1, whole=True)
 
-    height = min(_strip_height(shape, room // plain_row, method.halo), max(room // row_bytes - 2 * method.halo, 1))
+    height = min(
+        _strip_height(shape, room // plain_row, method.halo), max(room // row_bytes - 2 * method.halo, 1)
+    )
     strip_bytes = max((height + 2 * method.halo) * row_bytes, survey_bytes) + STRIP_MATRICES * matrix
     values = min(max(SAMPLED_SHARE * rows * cols * bands, FEWEST_VALUES), MOST_VALUES)
     pixels = min(max(values // bands, FEWEST_PIXELS) if method.halo else WHOLE_VALUES // bands, MOST_PIXELS)

@@ -117,19 +117,20 @@ def zeros_are_counts(sample: np.ndarray, missing: np.ndarray | None) -> bool:
 
 def zero_border(zero: np.ndarray, bands: int) -> np.ndarray | None:
     """Of the (rows, cols) pixels with nothing but zeros, those that make a border; None if none does."""
-    if bands > PICTURE_BANDS:
-        # A thin line is a dead detector.
-        long_axes = [axis for axis in (0, 1) if zero.shape[axis] >= DEAD_LENGTH]
-        dead = [thin_lines(zero.all(axis=axis), axis)[..., 0] for axis in long_axes]
-        return _or_none(reduce(lambda border, lines: border & ~lines, dead, zero))
-    # Black that runs along an edge, and all that it touches; lone black pixels and dead lines are faults.
-    edges = [edge for edge in EDGES if zero[edge].sum() >= BORDER_RUN]
-    if not edges:
-        return None
     from scipy import ndimage
 
+    if bands > PICTURE_BANDS:
+        # A line that is one or two wide is a dead detector, unless it runs along an edge.
+        border = zero.copy()
+        long_axes = [axis for axis in (0, 1) if zero.shape[axis] >= DEAD_LENGTH]
+        for axis in long_axes:
+            lines = np.pad(zero.all(axis=axis), 2, constant_values=True)
+            thin = lines & ~ndimage.binary_opening(lines, np.ones(3))
+            border &= ~np.expand_dims(thin[2:-2], axis)
+        return _or_none(border)
+    # Black that runs along an edge, and all that it touches; lone black pixels and dead lines are faults.
     seeds = np.zeros_like(zero)
-    for edge in edges:
+    for edge in EDGES:
         seeds[edge] |= ndimage.binary_opening(zero[edge], np.ones(BORDER_RUN))
     return _or_none(ndimage.binary_propagation(seeds, mask=zero))
 
@@ -142,12 +143,3 @@ def informative(values: Array, missing: Array | None) -> Array:
     differs[1:, :] = pixels[1:, :] != pixels[:-1, :]
     differs = xp.reshape(differs, values.shape)
     return xp.any(differs if missing is None else differs & ~missing, axis=2)
-
-
-def thin_lines(lines: Array, axis: int) -> Array:
-    """Of the marked lines along `axis`, those that are one or two wide with unmarked lines on both sides."""
-    marked = to_host(lines).ravel()
-    threes = np.convolve(np.pad(marked, 2, constant_values=True), np.ones(3), "valid") == 3
-    return asarray_like(
-        lines, np.expand_dims(marked & (np.convolve(threes, np.ones(3), "valid") == 0), (axis, 2))
-    )

@@ -43,7 +43,7 @@ _blas_limit = ExitStack()
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool for each process, since threads do not survive a fork."""
     # glibc hands freed memory back to the system, to be faulted in again, until it has freed one block
-    # this large. The block is never touched. On a small cube it saves 60% of the page faults.
+    # this large. The block is never touched. On a small cube it saves a seventh of the time.
     np.empty(ALLOCATOR_HINT, dtype=np.uint8)
     return ThreadPoolExecutor(CORES, initializer=lambda: setattr(_thread, "in_pool", True))
 
@@ -197,12 +197,6 @@ def by_blocks(function: Callable[..., tuple[Array, ...]], *arrays: Array | None)
 
     parallel_map(run, cuts)
     return tuple(joined)
-
-
-def combined(operation: Callable[[Array, Array], Array], cube: Array, other: Array) -> Array:
-    """An element-wise `operation` of `cube` with an array that broadcasts to it, on all cores."""
-    spread = namespace(cube).broadcast_to(other, cube.shape)
-    return by_blocks(lambda *parts: (operation(*parts),), cube, spread)[0]
 
 
 def add(first: Outcome, second: Outcome) -> Outcome:

@@ -81,7 +81,6 @@ class Plan:
             rank=settings.rank,
             noise=None if settings.noise is None else _known_noise(settings.noise, values, weights, units),
             max_iter=settings.max_iter,
-            keep=_in_standard_units(settings.keep, units),
             options=settings.options,
             progress=progress,
         )

@@ -237,4 +237,4 @@ def _each_block(function: Callable[[Array, Array | None], Any], strip: Strip) ->
     )
 
 
-METHOD = Method(fit, options=("components", "prior_strength", "noise"), surveys=True)
+METHOD = Method(fit, options=("components", "prior_strength", "noise"))
