@@ -10,7 +10,7 @@ from clearcube.engine.labels import bands_of_few_levels
 from clearcube.engine.missing import MissingRule, informative, zeros_are_counts
 from clearcube.engine.units import Units
 
-QUANTILE_PIXELS = 1024
+QUANTILE_PIXELS, EXTENT_VALUES = 1024, 30_000
 # A band that is nearly all missing, with fewer values than this, cannot be fitted and passes through.
 FEWEST_VALUES = 300
 # The spread is taken from the deciles, but from no further out than this many times the quartiles.
@@ -29,7 +29,8 @@ def measure_units(
     """The units of a (rows, cols, bands) sample, which neither fill nor outliers can move."""
     bands = np.arange(sample.shape[2])
     missing = MissingRule(nodata).find(sample, mask)
-    ordered = _ordered(sample, missing, informative(sample, missing))
+    among = informative(sample, missing)
+    ordered = _ordered(sample, missing, among)
     labels, blank_bands = bands_of_few_levels(sample, missing, ordered)
     bad_bands = (*bad_bands, *blank_bands)
     varied = np.setdiff1d(bands[np.fmax.reduce(ordered, axis=1) > ordered[:, 0]], [*labels, *bad_bands])
@@ -38,7 +39,9 @@ def measure_units(
     if not varied.size:
         return units
 
-    extent = Extent.of(ordered[varied][~np.isnan(ordered[varied])])
+    step = ordered[varied].size // EXTENT_VALUES + 1
+    quantiles = ordered[varied, min(step, ordered.shape[1]) // 2 :: step]
+    extent = Extent.of(quantiles[~np.isnan(quantiles)])
     measured = units.usable(sample)
     units = replace(units, extent=extent).with_fill_of(sample, mask)
     if units.missing.fill:
@@ -51,7 +54,10 @@ def measure_units(
     if missing is not None and missing.all():
         raise ValueError("every value is missing (masked, NaN, no-data or zero): there is nothing to denoise")
 
-    centre, scale = _centre_and_spread(sample, missing)
+    if missing is not None or not among.all():
+        present: Any = np.ones(among.shape, bool) if missing is None else ~np.all(missing, axis=2)
+        ordered = _ordered(sample, missing, present)
+    centre, scale = _centre_and_spread(sample, missing, ordered)
     varies = np.setdiff1d(bands[scale > 0], bad_bands)
     usable = np.setdiff1d(varies, labels)
     scale = scale[usable]
@@ -60,10 +66,10 @@ def measure_units(
     return Units(usable, centre[usable], scale, rule, extent, tuple(np.intersect1d(labels, varies).tolist()))
 
 
-def _centre_and_spread(sample: np.ndarray, missing: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _centre_and_spread(
+    sample: np.ndarray, missing: np.ndarray | None, ordered: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """For each band; the spread is 0 where one is constant or nearly all missing."""
-    present: Any = np.ones(sample.shape[:2], bool) if missing is None else ~np.all(missing, axis=2)
-    ordered = _ordered(sample, missing, present)
     last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
     ranks = np.rint(np.outer(last, [0.1, 0.25, 0.5, 0.75, 0.9])).astype(np.intp)
     low, lower, centre, upper, high = np.take_along_axis(ordered, ranks, axis=1).T / 2

@@ -103,9 +103,8 @@ def zeros_are_counts(sample: np.ndarray, missing: np.ndarray | None) -> bool:
     if missing is not None:
         counted &= ~missing
     if sample.shape[2] > PICTURE_BANDS:
-        counts = np.count_nonzero(
-            counted.reshape(-1, sample.shape[2])[:: counted[..., 0].size // 20_000 | 1], 1
-        )
+        pixels = counted.reshape(-1, sample.shape[2])[:: counted[..., 0].size // 20_000 | 1]
+        counts = np.einsum("pb->p", pixels.view(np.uint8), dtype=np.int32)
         nearly_empty = (counts > 0) & (counts <= min(3, sample.shape[2] // 4))
         lit = np.count_nonzero(counts)
         return nearly_empty.sum() > NEARLY_EMPTY_SHARE * lit or 4 * counts.sum() < lit * sample.shape[2]
