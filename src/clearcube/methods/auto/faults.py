@@ -118,8 +118,8 @@ def learn_mixture(
 ) -> FaultMixture:
     """From the (pixels, bands) discrepancies of a sample, faults included. No core is under `least`."""
     size = np.abs(discrepancy) * present
-    core = np.maximum(_median_present(size, present, axis=0) * 1.4826, least)
-    spread = np.maximum(_median_present(size / core, present, axis=1) * 1.4826, 1e-3)[:, None]
+    core = np.maximum(median_present(size, present, axis=0) * 1.4826, least)
+    spread = np.maximum(median_present(size / core, present, axis=1) * 1.4826, 1e-3)[:, None]
     size /= np.maximum(spread / np.median(spread) / (1 + 2 / np.sqrt(size.shape[1])), 1)
     if rate is None:
         rate = np.count_nonzero(size > c.CORE_REACH * core, axis=0) / np.maximum(present.sum(axis=0), 1)
@@ -149,7 +149,7 @@ def fault_rate(flagged: np.ndarray, present: np.ndarray, mixture: FaultMixture) 
     return np.maximum(flagged / np.maximum(present, 1) - special.erfc(mixture.limit / np.sqrt(2)), 0)
 
 
-def _median_present(values: np.ndarray, present: np.ndarray, axis: int) -> np.ndarray:
+def median_present(values: np.ndarray, present: np.ndarray, axis: int) -> np.ndarray:
     """`values` are 0 where not present, and never negative."""
     ordered, length = np.sort(values, axis=axis), values.shape[axis]
     middle = length - (present.sum(axis=axis, keepdims=True) + 1) // 2

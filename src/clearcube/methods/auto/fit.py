@@ -5,21 +5,23 @@ from functools import partial
 
 import numpy as np
 
+from clearcube.engine.arrays import band_matmul
 from clearcube.engine.contract import Request, Strip
 from clearcube.engine.converge import converge
 from clearcube.engine.threads import by_blocks
+from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise, learn_band_noise
 from clearcube.methods.auto.check import learn_check
 from clearcube.methods.auto.cube import CubeModel
-from clearcube.methods.auto.faults import FaultMixture, fault_rate, impute, learn_mixture
+from clearcube.methods.auto.faults import FaultMixture, fault_rate, impute, learn_mixture, median_present
 from clearcube.methods.auto.findings import noise_findings, stripe_findings
 from clearcube.methods.auto.moments import sample_moments
 from clearcube.methods.auto.pixel_noise import PixelNoise, autocorrelation, learn_pixel_noise, roughness
 from clearcube.methods.auto.prior import learn_prior
 from clearcube.methods.auto.repair import Projection, project
 from clearcube.methods.auto.sample import Sample
-from clearcube.methods.auto.sensor import find_ceiling, read_levels
+from clearcube.methods.auto.sensor import any_of, find_ceiling, read_levels
 from clearcube.methods.auto.stripes.estimate import Stripes
 from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction, find_oblique
 from clearcube.methods.auto.stripes.remove import destripe
@@ -149,13 +151,17 @@ def _sweep(
     for direction in _candidates(sample, state, centred):
         if found := destripe(subspace, centred, sample.gaps, direction, contrast, sample.tile_rows):
             stripes[direction] = found
-    if stripes and sample.gaps is not None and not state.number:
-        # Gaps that are filled from a striped subspace would keep its stripes alive for many sweeps.
-        subspace = _start(sample, centred, known)
+    learn_faults = partial(_learn_faults, sample, step, state.noise)
+    mixture = learn_faults(subspace, centred)
+    dense = bool(np.any(mixture.rate > c.DENSE_FAULTS))
+    if not state.number and (dense or (stripes and sample.gaps is not None)):
+        # A subspace that has taken in faults or stripes predicts them, and would keep them alive.
+        subspace = _start(sample, without_strays(centred, sample) if dense else centred, known)
         centred -= subspace.mean.astype(np.float32)
         subspace = replace(subspace, mean=subspace.mean + state.subspace.mean)
+        mixture = learn_faults(subspace, centred)
 
-    noise = _learn_noise(sample, step, subspace, centred, state.noise)
+    noise = _learn_noise(sample, subspace, mixture, centred)
     mixture, seen = noise.mixture, noise.projection
     imputed = 1 - (sample.present - sample.count(seen.faults)) / valid.sum()
     # A pixel that is far rougher than its noise explains counts as one that is as loud.
@@ -198,21 +204,44 @@ def _candidates(sample: Sample, state: Sweep, centred: np.ndarray) -> list[Direc
     return [*oblique, COLUMNS, ROWS, *partial]
 
 
-def _learn_noise(
-    sample: Sample, step: np.ndarray, subspace: Subspace, centred: np.ndarray, earlier: NoiseFit | None
-) -> NoiseFit:
-    """The faults, the pixels' scales and their correlation. `centred` is repaired in place."""
-    measured, gaps, valid = sample.probe(centred), sample.probe(sample.gaps), sample.valid
-    unknown = (
-        gaps | (np.abs(measured) > c.WILD) | sample.probe(earlier.projection.faults if earlier else None)
-    )
+def without_strays(centred: np.ndarray, sample: Sample) -> np.ndarray:
+    """With a few robust principal components in place of the values that stray far from them."""
+    values, gaps = sample.probe(centred).clip(-c.WILD, c.WILD), sample.probe(sample.gaps)
+    filled, spread = values * ~gaps, np.ones(values.shape[1], np.float32)
+    for rank in np.minimum(c.ROBUST_RANKS, max(values.shape[1] // 6, 1)):
+        mean, unit = filled.mean(axis=0), spread
+        white = (filled - mean) / unit
+        basis = descending_eigen(white.T @ white)[1][:, :rank]
+        fit = white @ basis @ (basis.T * unit) + mean
+        spread = np.maximum(median_present(np.abs(values - fit) * ~gaps, ~gaps, axis=0) * 1.4826, c.QUIETEST)
+        filled = np.where(gaps | (np.abs(values - fit) > c.CORE_REACH * spread), fit, values)
+
+    def cleaned(values: np.ndarray, gaps: np.ndarray | None) -> tuple[np.ndarray]:
+        values = values.clip(-c.WILD, c.WILD) - mean
+        filled = values if gaps is None else values * ~gaps
+        for _ in range(c.FAULT_STEPS):
+            fit = band_matmul(band_matmul(filled, basis / unit[:, None]), basis.T * unit)
+            filled = np.where(any_of(gaps, np.abs(values - fit) > c.CORE_REACH * spread), fit, values)
+        return (filled + mean,)
+
+    return by_blocks(cleaned, centred, sample.gaps)[0]
+
+
+def _learn_faults(
+    sample: Sample, step: np.ndarray, earlier: NoiseFit | None, subspace: Subspace, centred: np.ndarray
+) -> FaultMixture:
+    measured, gaps, unit = sample.probe(centred), sample.probe(sample.gaps), subspace.unpredictable
+    faults = sample.probe(earlier.projection.faults if earlier else None)
+    unknown, unit = gaps | faults | (np.abs(measured) > c.WILD), unit.astype(np.float32)
     filled, discrepancy = impute(subspace, np.where(unknown, 0, measured), unknown, c.ROUGH_STEPS)
-    unit = subspace.unpredictable.astype(np.float32)
     prediction = filled - discrepancy * unit
     discrepancy = np.clip((measured - prediction) / unit, -1e6, 1e6)
-    rate = earlier.mixture.rate if earlier else None
-    mixture = learn_mixture(discrepancy, prediction, ~gaps, step / unit + 1e-3, rate)
+    return learn_mixture(discrepancy, prediction, ~gaps, step / unit + 1e-3, earlier and earlier.mixture.rate)
 
+
+def _learn_noise(sample: Sample, subspace: Subspace, mixture: FaultMixture, centred: np.ndarray) -> NoiseFit:
+    """The faults, the pixels' scales and their correlation. `centred` is repaired in place."""
+    valid = sample.valid
     seen = project(subspace, mixture, centred, sample.gaps)
     mixture = replace(mixture, rate=fault_rate(sample.count(seen.faults), sample.present, mixture))
     rough = np.where(valid, seen.roughness, np.nan)

@@ -43,11 +43,11 @@ def read_levels(values: np.ndarray, missing: np.ndarray | None) -> tuple[np.ndar
     for peak in sorted(np.flatnonzero(counts > least + 4 * beside), key=lambda peak: -counts[peak]):
         index = band[peak]
         level = ordered[index, starts[peak] % places.size]
-        hit, chance = here[index] == level, np.mean(diagonal[index] == level)
-        followed = np.mean(diagonal[index, hit] == level)
-        scattered = followed - chance < c.CLUSTERED * (1 - chance) + 3 * np.sqrt(
-            chance * (1 - chance) / counts[peak]
-        )
+        hit, distance = here[index] == level, np.abs(diagonal[index] - level)
+        # The neighbours of a stuck value are no nearer to its level than any others.
+        ranked = np.sort(distance)
+        nearer = sum(np.searchsorted(ranked, distance[hit], side).mean() for side in ("left", "right"))
+        scattered = 0.5 - nearer / (2 * places.size) < c.CLUSTERED * (1 - hit.mean()) + counts[peak] ** -0.5
         apart = np.sum(np.abs(here[index] - level) > 4 * step[index]) > (places.size - counts[peak]) / 2
         if scattered and apart and taken[index] < c.STUCK_LEVELS:
             stuck[taken[index], index] = level

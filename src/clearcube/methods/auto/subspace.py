@@ -45,6 +45,12 @@ class Subspace:
         return self.noise.precision - self.analysis * self.gain @ self.analysis.T
 
     @cached_property
+    def whitener(self) -> np.ndarray:
+        """(bands, bands): centred spectra times this have unit covariance."""
+        ridge = 1e-10 * np.diag(np.diag(self.noise.precision))
+        return np.linalg.cholesky(self.precision + ridge)
+
+    @cached_property
     def unpredictable(self) -> np.ndarray:
         """The standard deviation of each band about its prediction from all the others."""
         least = np.diag(self.noise.precision) / (1 + self.signal.max(initial=0))

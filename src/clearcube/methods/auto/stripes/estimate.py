@@ -10,13 +10,14 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from clearcube.engine.arrays import Array, asarray_like, bounded, namespace
+from clearcube.engine.arrays import Array, asarray_like
 from clearcube.linalg.conjugate import conjugate_gradient
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.pixel_noise import robust_spread
 from clearcube.methods.auto.scatter import take_pixels
 from clearcube.methods.auto.stripes.hidden import hidden_stripes, power_across
 from clearcube.methods.auto.stripes.lines import Lines
+from clearcube.methods.auto.stripes.oblique import place, placing_filters, shared_stripes
 from clearcube.methods.auto.stripes.profile import Profile
 from clearcube.methods.auto.subspace import Subspace
 
@@ -28,7 +29,7 @@ class Stripes:
     offset: np.ndarray
     gain: np.ndarray
     placing: np.ndarray | None = None
-    """(lines, 2, bands): filters that tell how far a pixel belongs to the line before its own, or after."""
+    """See `placing_filters`."""
 
     def remove(self, centred: Array, lines: np.ndarray | None = None) -> None:
         """In place, given each pixel's line; by default its column."""
@@ -38,16 +39,7 @@ class Stripes:
         centred -= offset
         centred *= response
         if self.placing is not None and lines is not None:
-            xp, table = namespace(centred), asarray_like(centred, self.offset)[None, ...]
-            moves = [
-                take_pixels(table, np.clip(lines + side, 0, len(self.offset) - 1)) - offset
-                for side in (-1, 1)
-            ]
-            filters = [
-                take_pixels(asarray_like(centred, self.placing[None, :, side]), lines) for side in (0, 1)
-            ]
-            shares = [bounded(xp.vecdot(centred, one), -1.0, 2.0)[..., None] for one in filters]
-            centred -= shares[0] * moves[0] + shares[1] * moves[1]
+            place(centred, lines, self.offset, self.placing)
 
     @cached_property
     def _response(self) -> np.ndarray:
@@ -63,15 +55,16 @@ def estimate_stripes(
     if used.sum() < c.FEWEST_LINES:
         return None
     mean, halves = _ratio(profile.total.sum(axis=1), weight), _ratio(profile.total, profile.weight)
+    shared = shared_stripes(subspace, halves, weight.max(axis=1) * used, lines) if lines.oblique else 0 * mean
+    mean, halves = mean - shared, halves - shared[:, None]
     # In units of the noise from here on.
     sigma = subspace.noise.sigma.astype(np.float32)
     along, vectors = np.linalg.eigh(profile.within.astype(np.float64) / weight.max(axis=1).sum())
     along, strong = np.maximum(along - 1, c.FAINTEST_ALONG), vectors[:, along - 1 >= c.FAINT_ALONG]
     plain = mean - mean @ (subspace.analysis @ strong) @ (strong.T @ subspace.synthesis)
-    banded = mean - _roads(plain.astype(np.float32) / sigma, used) * sigma
-    basis = vectors @ _scene_directions(
-        along, banded @ (subspace.analysis @ vectors), weight.max(axis=1), lines
-    )
+    banded = mean if lines.oblique else mean - _roads(plain.astype(np.float32) / sigma, used) * sigma
+    coefficients = np.stack([banded, (halves[:, 0] - halves[:, 1]) / 2]) @ (subspace.analysis @ vectors)
+    basis = vectors @ _scene_directions(along, coefficients, weight.max(axis=1), lines)
     analysis, synthesis = subspace.analysis @ basis, basis.T @ subspace.synthesis
     analysis, synthesis = analysis.astype(np.float32) * sigma[:, None], synthesis.astype(np.float32) / sigma
 
@@ -87,7 +80,7 @@ def estimate_stripes(
     noise = np.where(seen, _ratio(pixel_variance, weight), 1e12)
     own, dense = _own_stripes(outside(banded), noise, synthesis, used, lines)
     long = lines.length >= c.LONG_LINE and profile.calm_weight.any()
-    if not own.any() and not long:
+    if not (own.any() or long or shared.any()):
         return None
 
     # A stripe is its detector's offset and gain. How far it follows the brightness is alike in all lines.
@@ -97,6 +90,8 @@ def estimate_stripes(
     information = np.sum(trust * pull**2, axis=0) * (1 - np.sum(analysis * synthesis.T, axis=1))
     follows = np.sum(trust * pull * outside(slopes), axis=0) + contrast / c.GAIN_DOUBT**2
     gain = np.clip(own * sigma * follows / (information + 1 / c.GAIN_DOUBT**2), -c.WIDEST_GAIN, c.WIDEST_GAIN)
+    # How far an oblique stripe follows the brightness is lost in where its pixels lie.
+    gain *= not lines.oblique
     offset = own * sigma * (1 + gain) - mean * gain
 
     if lines.count >= c.FEWEST_LINES and (dense.any() or long):
@@ -105,15 +100,14 @@ def estimate_stripes(
         most = np.inf if long else c.SHARED_MULTIPLE * dense.sum() * profile.calm_weight.any()
         hidden = hidden_stripes(steps, lines, dense @ analysis**2, power_across(own, lines), most)
         hidden = hidden @ synthesis * sigma * used[:, None]
-        offset, gain = offset + hidden, np.clip(gain + hidden * contrast, -c.WIDEST_GAIN, c.WIDEST_GAIN)
+        offset, gain = (
+            offset + hidden,
+            np.clip(gain + hidden * contrast * (not lines.oblique), -c.WIDEST_GAIN, c.WIDEST_GAIN),
+        )
+    offset = offset + shared
     if not offset.any():
         return None
-    placing = None
-    if lines.pitch > 1:
-        # A pixel lies anywhere between the lines, and its spectrum shows where if they differ enough.
-        moves = outside(np.stack([np.roll(offset, side, axis=0) - offset for side in (1, -1)], axis=1))
-        placing = np.linalg.solve(moves @ moves.mT + c.PLACING_DOUBT**-2 * np.eye(2), moves)
-        placing = ((placing - placing @ synthesis.T @ analysis.T) / sigma).astype(np.float32)
+    placing = placing_filters(subspace, offset) if lines.oblique else None
     return Stripes(offset.astype(np.float32), gain.astype(np.float32), placing)
 
 
@@ -124,23 +118,30 @@ def _ratio(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
 def _scene_directions(
     along: np.ndarray, coefficients: np.ndarray, weight: np.ndarray, lines: Lines
 ) -> np.ndarray:
-    """A basis without what stripes may have put into the subspace, given each channel's variance along lines."""
-    # A stripe differs from the lines on both sides of it; at an edge of the scene, one of the steps is 0.
-    grouped, weights = (part.reshape(lines.groups, lines.count, -1) for part in (coefficients, weight))
-    lag = 2 * lines.pitch
+    """A basis without what stripes may have put into the subspace, given each channel's variance along lines.
+
+    `coefficients` is (2, lines, channels): each line's mean, and half the difference between its halves.
+    """
+    lag, weights = 2 * lines.pitch, weight.reshape(lines.groups, lines.count, 1)
     say = np.minimum(np.minimum(weights[:, 2 * lag :], weights[:, : -2 * lag]), weights[:, lag:-lag])
-    steps = grouped[:, lag:] - grouped[:, :-lag]
-    up, down = (part.reshape(-1, along.size) for part in (steps[:, :-lag] * say, -steps[:, lag:]))
-    between = (up.T @ down + down.T @ up) / (2 * say.sum() + 1e-30)
-    if lines.pitch > 1:
-        # No scene has its edges at the very angle of oblique stripes, so every step counts.
-        steps = (steps[:, :-lag] * np.sqrt(say)).reshape(-1, along.size)
-        between = steps.T @ steps / (2 * say.sum() + 1e-30)
+    grouped = coefficients.reshape(2, lines.groups, lines.count, -1) / np.sqrt(along)
+    steps = grouped[:, :, lag:] - grouped[:, :, :-lag]
+    up, down = (
+        (part * np.sqrt(say / (2 * say.sum() + 1e-30))).reshape(2, -1, along.size)
+        for part in (steps[:, :, :-lag], -steps[:, :, lag:])
+    )
+    if lines.oblique:
+        between, chance = up.mT @ up
+        limit = min(c.OBLIQUE_MARGIN * np.linalg.eigvalsh(chance)[-1], 1)
+    else:
+        # A stripe differs from the lines on both sides of it; at an edge of the scene, one of the steps is 0.
+        between, limit = up[0].T @ down[0] + down[0].T @ up[0], 1
     # Of the directions that hardly vary along the lines, no more is asked than that the lines differ.
     faint = np.ix_(along < c.FAINT_ALONG, along < c.FAINT_ALONG)
-    between[faint] = np.atleast_2d(np.cov(coefficients.T, aweights=weight, bias=True))[faint]
-    ratios, filters = np.linalg.eigh(between / np.sqrt(np.outer(along, along)))
-    return np.linalg.qr(np.sqrt(along)[:, None] * filters[:, ratios < 1])[0]
+    spread = np.cov(grouped[0].reshape(-1, along.size).T, aweights=weight, bias=True)
+    between[faint] = limit * np.atleast_2d(spread)[faint]
+    ratios, filters = np.linalg.eigh(between)
+    return np.linalg.qr(np.sqrt(along)[:, None] * filters[:, ratios < limit])[0]
 
 
 def _own_stripes(
@@ -160,7 +161,8 @@ def _own_stripes(
         variance *= np.maximum(robust_spread(stripes / np.sqrt(variance), axis=1)[:, None] ** 2, 1)
         variance = np.where(stripes**2 > c.STRIPE_SIGMAS**2 / 2 * variance, stripes**2, variance)
         stripes = stripes - _weighted_fit(stripes, 1 / variance, scene, 1 / (usual + dense))
-    stripes -= _continued(stripes, used, lines)
+    if not lines.oblique:
+        stripes -= _continued(stripes, used, lines)
     return (stripes * (1 - noise / variance), dense) if _has_evidence(stripes[used], noise[used]) else none
 
 

@@ -60,6 +60,10 @@ class Lines:
     pitch: int
     length: int
 
+    @property
+    def oblique(self) -> bool:
+        return self.pitch > 1
+
     def members(self, most: int) -> tuple[np.ndarray, np.ndarray]:
         """(lines, 2, n): up to `most` flat places in each half of each line, and which of them count."""
         flat = self.index.ravel()

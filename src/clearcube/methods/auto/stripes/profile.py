@@ -52,7 +52,7 @@ def sum_lines(
         # One line more, for the step from the last.
         own, part = part.stop - part.start, slice(part.start, min(part.stop + steps, len(places)))
         index, shape = asarray_like(table, places[part].ravel()), (*places[part].shape, bands)
-        spectra = bounded(xp.take(table, index, axis=0), -c.WILD, c.WILD)
+        spectra = bounded(xp.take(table, index, axis=0), -c.WILDEST_STRIPE, c.WILDEST_STRIPE)
         if centre is not None:
             spectra -= asarray_like(table, centre)
         weight, present = asarray_like(table, counted[part].astype(np.float32))[..., None], None
