@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace, to_host, zeros
 from clearcube.methods.auto import constants as c
@@ -24,6 +25,10 @@ class NoiseCheck:
     """(bands, windows): each gives noise of unit variance."""
     windows: np.ndarray
     """(windows, bands): how much of each band a window keeps."""
+    smoother: np.ndarray
+    """(bands, bands): passes the part of a spectrum that the windows can see."""
+    jagged: np.ndarray
+    """The variance of the noise in each band of the other part."""
     peak: np.ndarray
     power: np.ndarray
 
@@ -59,6 +64,14 @@ class NoiseCheck:
             slots[np.searchsorted(pixels, places)] = squares
             kept = xp.maximum(kept, xp.take(table, asarray_like(table, slots), axis=0))
         return pixels, xp.minimum(kept @ asarray_like(kept, self.windows), 1.0)
+
+    def restored(self, removed: Array, stays: Array, scale: Array) -> Array:
+        """What goes back of (pixels, bands) spectra: their smooth part, and of the rest all but its noise."""
+        xp, smooth = namespace(removed), band_matmul(removed, self.smoother)
+        rest = removed - smooth
+        energy = xp.vecdot(stays * rest**2, asarray_like(rest, 1 / self.jagged))[:, None]
+        noise = xp.sum(stays, axis=1, keepdims=True) * scale**2
+        return stays * (removed - rest * xp.minimum(noise / (energy + 1e-30), 1.0))
 
     def _beyond(self, evidence: Array) -> tuple[Array]:
         """(rows, cols, sides): whether the square that begins at each pixel is beyond a limit."""
@@ -97,8 +110,15 @@ def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid
         peak.append(max(c.CHECK_SIGMAS * side, c.CHECK_MARGIN * seen_peak))
         power.append(max((mean + c.CHECK_POWER_SIGMAS * spread) * side**2, c.CHECK_MARGIN**2 * seen_power))
     sides = np.array(c.CHECK_SIDES[len(peak) :]) / c.CHECK_SIDES[len(peak) - 1]
+    blur = ndimage.gaussian_filter1d(np.eye(bands), c.CHECK_BLUR)
+    rest = (np.eye(bands) - blur) @ (np.eye(bands) - blur) * noise.sigma / noise.sigma[:, None]
     return NoiseCheck(
-        filters, np.vstack(reaches), np.r_[peak, peak[-1] * sides], np.r_[power, power[-1] * sides**2]
+        filters=filters,
+        windows=np.vstack(reaches),
+        smoother=np.eye(bands) - rest,
+        jagged=np.sum(rest * (noise.covariance @ rest), axis=0),
+        peak=np.r_[peak, peak[-1] * sides],
+        power=np.r_[power, power[-1] * sides**2],
     )
 
 

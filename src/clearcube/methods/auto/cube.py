@@ -143,7 +143,11 @@ class CubeModel(Model):
         pixels, stays = self.check.kept(evidence)
         if pixels.size:
             before, after = take_pixels(spectra, pixels) + mean, take_pixels(cube, pixels)
-            put_pixels(cube, pixels, after + stays * (before - after))
+            put_pixels(
+                cube,
+                pixels,
+                after + self.check.restored(before - after, stays, take_pixels(scale[..., None], pixels)),
+            )
             if uncertainty is not None:
                 noise = take_pixels(scale[..., None], pixels) * asarray_like(cube, self.noise)
                 put_pixels(uncertainty, pixels, take_pixels(uncertainty, pixels) + (stays * noise) ** 2)
@@ -161,7 +165,7 @@ class CubeModel(Model):
     @property
     def _residual_kept(self) -> float:
         """The more components lie above the noise edge, the more of the scene lies just under it."""
-        return float(np.clip(c.RESIDUAL_PER_COMPONENT * self.subspace.rank, *c.RESIDUAL_KEPT))
+        return float(np.clip((self.subspace.rank / c.RESIDUAL_RANK) ** 2, *c.RESIDUAL_KEPT))
 
     def _error_variance(self, images: Array, variance: Array, scale: Array, seen: Projection) -> Array:
         """The posterior's, plus the errors of the learned directions and the scene that lies outside them."""
