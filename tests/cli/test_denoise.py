@@ -7,7 +7,7 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from planted_scene import assert_denoised, names, planted, read, save_envi
+from planted_scene import SIGMA, assert_denoised, names, planted, read, save_envi
 
 from clearcube.cli import main
 
@@ -34,6 +34,7 @@ def test_one_file_is_denoised_summarised_and_overwritten_only_by_force():
 
 
 def test_a_methods_own_options_reach_it():
+    np.save("scene.npy", CLEAN + SIGMA * np.random.default_rng(0).standard_t(2, CLEAN.shape))
     run = denoise("scene.npy -o out.hdr --method ggmm --components 2 --no-per-band --max-iter 1")
     assert "not converged" in run.stdout
     assert "max_iter 1; components 2; per_band False" in Path("out.hdr").read_text()

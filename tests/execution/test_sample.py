@@ -70,6 +70,6 @@ def test_tiles_are_windows_spread_over_rows_and_columns(monkeypatch):
 def test_empty_tiles_are_traded_for_those_with_data(fill, data, monkeypatch):
     cube = np.full((700, 500, 14), fill, np.float32)
     cube[data] = places(700, 500)[data]
-    present = ~np.isnan(sample_of(cube, monkeypatch, memory="20MB")[..., 0])
+    present = ~np.isnan(sample_of(cube, monkeypatch, memory="30MB")[..., 0])
     assert present.any(axis=(1, 2)).all()
     assert present.sum() >= min(cube[data][..., 0].size * 0.9, 15_000)

@@ -1,5 +1,7 @@
+import re
 import tracemalloc
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -64,6 +66,20 @@ def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch):
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < noisy.nbytes / 4
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), noisy, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(16, 16, 350), (1, 12_000, 50), (16, 900, 100)])
+def test_the_budget_that_a_refusal_names_holds(shape, tmp_path):
+    np.save(tmp_path / "in.npy", planted(*shape)[1].astype(np.float32))
+    run = partial(denoise_file, tmp_path / "in.npy", tmp_path / "out.npy", band_axis=2)
+    with pytest.raises(ValueError, match=r"budget \(--memory\) of \d+MB") as refusal:
+        run(memory="8MB")
+    budget = int(re.findall(r"(\d+)MB", str(refusal.value))[0]) << 20
+    tracemalloc.start()
+    run(memory=budget)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert budget / 3 < peak < budget
 
 
 def test_spectra_to_keep_come_from_a_csv_file(scene, tmp_path):

@@ -161,6 +161,8 @@ class Method:
     """Rows of context that `apply` needs on each side of a strip. With any, the sample has square tiles."""
     working_bytes: int = 16
     """The memory that `apply` needs for each value, besides the strip and its result."""
+    matrices: int = 16
+    """How many float64 matrices of bands × bands a fit holds at once."""
     common_scale: bool = False
     """Whether all bands share one scale, because the noise model pools them."""
     whole_rows_below: int = 0

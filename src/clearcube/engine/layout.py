@@ -3,17 +3,19 @@
 import math
 from dataclasses import dataclass
 
-from clearcube.engine.contract import Method
+from clearcube.engine.contract import MOST_HALO, Method
 from clearcube.engine.threads import CORES
 
 DEFAULT_MEMORY = 1 << 30
 # For each value of a strip, besides the method's own work: stored, standardised, denoised, restored, masked.
 STRIP_BYTES = 18
-FIT_BYTES = 48
+FIT_BYTES = 56
 # A spatial method needs these too: for each pixel, and in its survey for each column of each band.
 PIXEL_BYTES, COLUMN_BYTES = 64, 300
-# Matrices of bands × bands in float64: those of a fit, and those of each strip's survey.
-FIT_MATRICES, STRIP_MATRICES = 16, 2
+# Matrices of bands × bands in float64 for each strip's survey.
+STRIP_MATRICES = 2
+# The allocator keeps freed blocks for reuse: up to half as much as is in use, within these bounds.
+LEAST_RETAINED, MOST_RETAINED = 8 << 20, 96 << 20
 
 WHOLE_VALUES = 1 << 23
 # A larger scene's sample is this share of it, within these bounds.
@@ -61,9 +63,9 @@ def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra
     in_strips = max(
         min(2 * method.halo + 1, rows) * row_bytes, survey_bytes, min(rows * cols, bands) * fit_bytes
     )
-    least, room = min(as_whole, in_strips), (memory or DEFAULT_MEMORY) - FIT_MATRICES * matrix
+    least, room = min(as_whole, in_strips), _usable(memory or DEFAULT_MEMORY) - method.matrices * matrix
     if room < least:
-        needed = math.ceil((least + FIT_MATRICES * matrix) / 2**20)
+        needed = math.ceil(_budget_for(least + method.matrices * matrix) / 2**20)
         raise ValueError(
             f"rows of {cols} columns by {bands} bands need a memory budget (--memory) of {needed}MB or more"
         )
@@ -73,7 +75,9 @@ def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra
     height = min(
         _strip_height(shape, room // plain_row, method.halo), max(room // row_bytes - 2 * method.halo, 1)
     )
-    strip_bytes = max((height + 2 * method.halo) * row_bytes, survey_bytes) + STRIP_MATRICES * matrix
+    # A picture's model reaches much further than a cube's, by how much only its fit can tell.
+    reach = MOST_HALO if method.halo and bands <= FEW_BANDS else method.halo
+    strip_bytes = max(min(height + 2 * reach, rows) * row_bytes, survey_bytes) + STRIP_MATRICES * matrix
     values = min(max(SAMPLED_SHARE * rows * cols * bands, FEWEST_VALUES), MOST_VALUES)
     pixels = min(max(values // bands, FEWEST_PIXELS) if method.halo else WHOLE_VALUES // bands, MOST_PIXELS)
     pixels = int(min(max(pixels, 4 * bands), room // fit_bytes, rows * cols))
@@ -84,6 +88,14 @@ def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra
         strips=[slice(start, min(start + height, rows)) for start in range(0, rows, height)],
         ahead=max(1, min(CORES + 1, room // strip_bytes)),
     )
+
+
+def _usable(budget: int) -> int:
+    return budget - min(max(budget - LEAST_RETAINED, 0) // 3, MOST_RETAINED)
+
+
+def _budget_for(usable: int) -> int:
+    return usable + min(max(usable - LEAST_RETAINED, 0) // 2, MOST_RETAINED)
 
 
 def _strip_height(shape: tuple[int, ...], affordable: int, halo: int) -> int:
