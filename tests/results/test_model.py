@@ -1,4 +1,5 @@
 import json
+import re
 import zipfile
 from pkgutil import resolve_name
 
@@ -8,12 +9,12 @@ import pytest
 import saved_models
 import xarray as xr
 from click.testing import CliRunner
-from landscape import rms
 from planted_scene import SIGMA, assert_denoised, names, planted, read, save_envi
 from shrinking_method import Shrinking, use_shrinking_method
 
 from clearcube import denoise, fit, load_model
 from clearcube.cli import main
+from clearcube.results.model_file import VERSION
 from clearcube.results.model_types import TYPES
 
 CLEAN, NOISY = planted(80)
@@ -31,19 +32,26 @@ def in_a_folder_with_a_model(model, tmp_path, monkeypatch):
     model.save("model.npz")
 
 
-def test_every_kind_of_model_comes_back_from_its_file():
-    for name, fitted in saved_models.fitted().items():
-        fitted.save(f"{name}.npz")
-        clean, noisy = saved_models.scene(name, seed=2)
-        expected = denoise(noisy, model=fitted).cube
-        np.testing.assert_array_equal(denoise(noisy, model=f"{name}.npz").cube, expected)
-        assert rms(expected - clean) < 0.8 * rms(noisy - clean)
+@pytest.mark.parametrize("name", saved_models.KINDS)
+def test_every_kind_of_model_comes_back_from_its_file(name):
+    (fitted := saved_models.fitted(name)).save("saved.npz")
+    noisy = saved_models.scene(name, seed=2)[1]
+    np.testing.assert_array_equal(denoise(noisy, model="saved.npz").cube, denoise(noisy, model=fitted).cube)
 
 
-@pytest.mark.parametrize("path", sorted(saved_models.FOLDER.glob("*.npz")), ids=lambda path: path.stem)
-def test_the_models_of_earlier_releases_still_denoise(path):
-    clean, noisy = saved_models.scene(path.stem.split("_")[0], seed=2)
-    assert rms(denoise(noisy, model=path).cube - clean) < 0.8 * rms(noisy - clean)
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_the_files_of_every_format_version_filter_as_well_as_when_they_were_saved(version):
+    folder = saved_models.FOLDER / str(version)
+    for name, then in json.loads((folder / "errors.json").read_text("utf-8")).items():
+        assert saved_models.error_left(name, folder / f"{name}.npz") <= 1.02 * then, name
+
+
+def test_the_saved_files_hold_every_tag():
+    held = set()
+    for path in saved_models.FOLDER.glob("*/*.npz"):
+        with zipfile.ZipFile(path) as archive:
+            held |= set(re.findall(r'"type": "(.+?)"', archive.read("model.json").decode()))
+    assert held == set(TYPES)
 
 
 def test_each_tag_names_a_class_of_its_own():
@@ -145,6 +153,7 @@ def rewritten(change):
     ("change", "message"),
     [
         (lambda header: header.update(version=2), "format 2.*upgrade"),
+        (lambda header: header.update(written_by="10.1.0", method="later"), "10.1.0.*upgrade"),
         (lambda header: header.update(format="other"), "not a clearcube model"),
         (lambda header: header.update(detectors=[]), "damaged"),
         (lambda header: header["detectors"][0]["model"].update(type="os:system"), "damaged"),

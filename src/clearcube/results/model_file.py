@@ -8,6 +8,7 @@ In the JSON, a value is null, a boolean, a finite number, text, or an object wit
 
 import json
 import math
+import re
 import zipfile
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
@@ -72,8 +73,18 @@ def read(path: Path) -> dict[str, Any]:
         try:
             return _contents(header, archive)
         except Exception as error:
+            # Within one format, a later release may add parts.
+            if (writer := _release(header.get("written_by"))) > _release(__version__):
+                raise ValueError(
+                    f"{path} was written by clearcube {'.'.join(map(str, writer))}, and {__version__} cannot "
+                    "read all its parts: upgrade clearcube"
+                ) from None
             cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
             raise ValueError(f"{path} is a damaged model ({cause}): fit it again") from None
+
+
+def _release(version: Any) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,9}", str(version))[:3]]
 
 
 def _detector(plan: Plan, arrays: dict[str, np.ndarray]) -> dict[str, Any]:

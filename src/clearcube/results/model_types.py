@@ -2,7 +2,8 @@
 
 Each is a dataclass or a named tuple, stored by its fields' names. So that old files still open, a class may
 move or be renamed if this table follows it, and it may gain a field that has a default. Any other change
-needs a new tag, or a new `model_file.VERSION` that converts the old.
+needs a new tag, or a new `model_file.VERSION` that converts the old. The files in `tests/results/models`
+hold every tag, and their test fails if one no longer opens or filters as well as it did.
 """
 
 TYPES = {
@@ -18,6 +19,11 @@ TYPES = {
     "auto.prior": "methods.auto.prior.denoise:PatchPrior",
     "auto.patch_gaussian": "methods.auto.prior.denoise:PatchGaussian",
     "auto.patch_classes": "methods.auto.prior.classes:PatchClasses",
+    "picture.model": "methods.auto.pictures.model:PictureModel",
+    "picture.faults": "methods.auto.pictures.faults:Faults",
+    "picture.level_curve": "methods.auto.pictures.noise:LevelCurve",
+    "picture.line_offsets": "methods.auto.pictures.stripes:LineOffsets",
+    "picture.pyramid": "methods.auto.pictures.pyramid:Pyramid",
     "ggmm.noise_mixture": "methods.ggmm.generalized:NoiseMixture",
     "ggmm.generalized_mixture": "methods.ggmm.model:GeneralizedMixture",
     "ggmm.ggmm": "methods.ggmm.model:Ggmm",
