@@ -1,10 +1,10 @@
-"""Time every metric, noise case, method and rival, as a function and as a command, against one thin SVD.
+"""Time every metric, noise case, method and rival, as a function and as a command, beside the MNF filter.
 
     python benchmarks/features.py
     python benchmarks/features.py --sizes 1000x1000x224 --only metrics simulate
 
-The cubes are made here: smooth maps of six spectra, with the case `mixture`. A command's time includes
-start-up, reading and writing. The slow rivals run on small cubes only, unless --all-rivals is given.
+The cubes are synthetic, of realistic rank and noise, and the MNF is Spectral Python's. A command's time
+includes start-up, reading and writing. The slow rivals run on small cubes only, unless --all-rivals is given.
 """
 
 import argparse
@@ -18,14 +18,16 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from measuring import best_seconds, print_table, svd_seconds
-from scipy import ndimage
+from measuring import best_seconds, print_table
+from yardstick import mnf_seconds, realistic
 
 import clearcube
 from clearcube import methods, metrics, simulate
 from clearcube.compare import rivals
+from clearcube.compare.baselines import BASELINES
 
 COMMAND = Path(sys.executable).with_name("clearcube")
+YARDSTICK = "Spectral Python's MNF"
 MOST_VALUES = {"bm4d": 2e5, "ggmm-epll": 2e5, "kbr": 2e5, "tdl": 3e7}
 
 Task = Callable[[], object]
@@ -77,6 +79,8 @@ def method_features(inputs: Inputs) -> Features:
 
 
 def rival_features(inputs: Inputs) -> Features:
+    for name, baseline in BASELINES.items():
+        yield f"baseline {name}", partial(baseline, inputs.noisy)
     for name in rivals.NAMES:
         small = inputs.noisy.size <= MOST_VALUES[name]
         if (small or inputs.all_rivals) and (name != "bm4d" or find_spec("bm4d")):
@@ -104,13 +108,7 @@ GROUPS = {
 
 
 def make_inputs(size: str, folder: Path, all_rivals: bool) -> Inputs:
-    rows, cols, bands = map(int, size.split("x"))
-    rng = np.random.default_rng(0)
-    maps = ndimage.gaussian_filter(rng.standard_normal((rows, cols, 6), np.float32), (2, 2, 0))
-    spectra = ndimage.gaussian_filter1d(rng.random((6, bands), np.float32), bands / 30)
-    shares = np.exp(12 * maps)
-    clean = (shares / shares.sum(axis=2, keepdims=True)) @ spectra
-    noisy = simulate.add_noise(clean, "mixture")
+    clean, noisy = realistic(size)
     np.save(folder / "clean.npy", clean)
     np.save(folder / "noisy.npy", noisy)
     return Inputs(clean, noisy, folder, all_rivals)
@@ -118,20 +116,22 @@ def make_inputs(size: str, folder: Path, all_rivals: bool) -> Inputs:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--sizes", nargs="+", default=["64x64x31", "200x200x160"], metavar="ROWSxCOLSxBANDS")
+    parser.add_argument(
+        "--sizes", nargs="+", default=["64x64x31", "100x100x200", "400x400x200"], metavar="ROWSxCOLSxBANDS"
+    )
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
     parser.add_argument("--all-rivals", action="store_true", help="run the slow rivals on larger cubes too")
     arguments = parser.parse_args()
-    table: dict[str, dict[str, str]] = {"Thin SVD, float32": {}}
+    table: dict[str, dict[str, str]] = {YARDSTICK: {}}
     for size in arguments.sizes:
         with tempfile.TemporaryDirectory() as folder:
             inputs = make_inputs(size, Path(folder), arguments.all_rivals)
-            svd = svd_seconds(inputs.noisy)
-            table["Thin SVD, float32"][size] = f"{svd:.3g} s"
+            mnf = mnf_seconds(inputs.noisy)
+            table[YARDSTICK][size] = f"{mnf:.3g} s"
             for group in arguments.only:
                 for name, task in GROUPS[group](inputs):
                     taken = best_seconds(task)
-                    table.setdefault(name, {})[size] = f"{taken:.3g} s, {taken / svd:.2f}×"
+                    table.setdefault(name, {})[size] = f"{taken:.3g} s, {taken / mnf:.2f}×"
                     print(size, name, table[name][size], file=sys.stderr)
     print_table(
         ["Feature", *arguments.sizes],

@@ -1,18 +1,19 @@
 """Quality and speed of `mgmm`, `ggmm` and `mog`.
 
-    python benchmarks/papers.py [FOLDER] [--photo FILE] [--solvers] [--large]
+    python benchmarks/papers.py [FOLDER] [--photo FILE] [--solvers] [--sizes ROWSxCOLSxBANDS ...]
 
-FOLDER holds SCENE/CASE/clean.npy and noisy.npy, with a peak of 1. Each table is printed as Markdown.
+FOLDER holds SCENE/CASE/clean.npy and noisy.npy, with a peak of 1. Without it or a photo, synthetic scenes
+of realistic rank are timed beside Spectral Python's MNF. Each table is printed as Markdown.
 """
 
 import argparse
-import tracemalloc
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measuring import print_table, svd_seconds, timed
+from measuring import print_table, timed
+from yardstick import mnf_seconds, realistic
 
 import clearcube
 from clearcube.metrics import mpsnr
@@ -26,8 +27,6 @@ SOLVERS: Runs = {
     "irls": {"method": "ggmm", "solver": "irls"},
     "per_band=False": {"method": "ggmm", "per_band": False},
 }
-SHAPE = (200, 200, 160)
-STREAMING_MEMORY = 64 << 20
 
 
 def quality(pairs: Iterable[tuple[str, np.ndarray, np.ndarray]], runs: Runs) -> None:
@@ -40,39 +39,15 @@ def quality(pairs: Iterable[tuple[str, np.ndarray, np.ndarray]], runs: Runs) -> 
     print_table(["Input", "Noisy", *runs], (row(*pair) for pair in pairs))
 
 
-def synthetic(shape: tuple[int, int, int]) -> np.ndarray:
-    """A scene between 0 and 1 whose 20 components fade into the noise, as a real one's do."""
-    rng = np.random.default_rng(0)
-    spectra = np.cos(np.outer(np.arange(20), np.linspace(0, np.pi, shape[2]))) * 0.6 ** np.arange(20)[:, None]
-    scene = rng.standard_normal((*shape[:2], 20), np.float32) @ spectra.astype(np.float32)
-    return np.clip(0.5 + scene / 10, 0, 1)
-
-
-def speed(case: str) -> Iterator[list[str]]:
-    clean = synthetic(SHAPE)
-    noisy = add_noise(clean, case)
-    svd = svd_seconds(noisy)
-    for name in METHODS:
-        result, seconds = timed(clearcube.denoise, noisy, method=name)
-        streamed = clearcube.denoise(noisy, method=name, memory=STREAMING_MEMORY)
-        loss = mpsnr(clean, result.cube, peak=1) - mpsnr(clean, streamed.cube, peak=1)
-        cost = [f"{seconds:.2f}", f"{seconds / svd:.1f}"]
-        yield [case, name, str(result.converged), str(result.model.iterations), *cost, f"{loss:.2f}"]
-
-
-def growth(name: str) -> list[str]:
-    """Seconds and peak memory beyond the input, at one and ten times the pixels."""
-    costs = []
-    for rows in (SHAPE[0], 10 * SHAPE[0]):
-        noisy = add_noise(synthetic((rows, *SHAPE[1:])), "impulse")
-        tracemalloc.start()
-        seconds = timed(clearcube.denoise, noisy, method=name)[1]
-        costs.append((seconds, tracemalloc.get_traced_memory()[1] / 2**20))
-        tracemalloc.stop()
-    return [
-        name,
-        *(f"{small:.1f} → {large:.1f} (×{large / small:.1f})" for small, large in zip(*costs, strict=True)),
-    ]
+def speed(size: str) -> Iterator[list[str]]:
+    clean, noisy = realistic(size)
+    for name, cube in (("sensor", noisy), ("mixture", add_noise(clean, "mixture"))):
+        mnf = mnf_seconds(cube)
+        for method in METHODS:
+            result, seconds = timed(clearcube.denoise, cube, method=method)
+            gain = mpsnr(clean, result.cube, peak=1) - mpsnr(clean, cube, peak=1)
+            fit = [str(result.rank), str(result.model.iterations), f"{gain:.1f}"]
+            yield [size, name, method, *fit, f"{seconds:.2f}", f"{mnf:.2f}", f"{seconds / mnf:.1f}"]
 
 
 def main() -> None:
@@ -81,7 +56,9 @@ def main() -> None:
     parser.add_argument("--scene", default="urban", help="a scene's name or a glob (default: urban)")
     parser.add_argument("--photo", type=Path, help="score an 8-bit picture on the ggmm paper's four cases")
     parser.add_argument("--solvers", action="store_true", help="compare ggmm's options, not the methods")
-    parser.add_argument("--large", action="store_true", help="also measure ten times the pixels")
+    parser.add_argument(
+        "--sizes", nargs="+", default=["100x100x200", "600x600x200"], help="of the timed cubes"
+    )
     arguments = parser.parse_args()
 
     if arguments.folder:
@@ -98,10 +75,10 @@ def main() -> None:
         runs = {**{name: SOLVERS[name] for name in ("almf", "irls")}, "mog": METHODS["mog"]}
         quality(((f"photo{case}", clean, add_noise(clean, f"photo{case}")) for case in range(1, 5)), runs)
     if not (arguments.folder or arguments.photo):
-        header = ["Case", "Method", "Converged", "Iterations", "Seconds", "Thin SVDs", "dB lost at 64 MB"]
-        print_table(header, (row for case in ("noniid", "mixture") for row in speed(case)))
-    if arguments.large:
-        print_table(["Method", "Seconds", "Peak MB"], map(growth, ("mgmm", "ggmm")))
+        # Once untimed, so that no row pays for the imports.
+        clearcube.denoise(realistic("16x16x16")[1], method="ggmm")
+        header = ["Cube", "Noise", "Method", "Rank", "Iterations", "dB gained", "Seconds", "MNF, s", "Ratio"]
+        print_table(header, (row for size in arguments.sizes for row in speed(size)))
 
 
 if __name__ == "__main__":

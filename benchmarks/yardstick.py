@@ -1,0 +1,31 @@
+"""A scene of realistic rank, and the time that Spectral Python's MNF filter takes on it."""
+
+import numpy as np
+import spectral
+from measuring import best_seconds
+from scipy import ndimage
+
+from clearcube.simulate import Photon, add_noise
+
+MNF_COMPONENTS = 30
+# An airborne imager's: about 40 of 200 components then stand clear of the noise.
+SENSOR = Photon(snr_db=(44, 52), dark=0.3)
+
+
+def realistic(size: str) -> tuple[np.ndarray, np.ndarray]:
+    """A clean and a noisy cube of ROWSxCOLSxBANDS, whose components fade by a power law."""
+    rows, cols, bands = map(int, size.split("x"))
+    rng, rank = np.random.default_rng(0), bands // 3
+    maps = ndimage.gaussian_filter(rng.standard_normal((rows, cols, rank), np.float32), (1.5, 1.5, 0))
+    spectra = np.cos(np.outer(np.arange(rank), np.linspace(0, np.pi, bands)))
+    spectra *= np.arange(1, rank + 1)[:, None] ** -1.7
+    clean = np.clip(0.5 + maps @ (0.1 / maps.std() * spectra).astype(np.float32), 0, 1)
+    return clean, add_noise(clean, SENSOR)
+
+
+def mnf_seconds(cube: np.ndarray) -> float:
+    def filtered() -> np.ndarray:
+        transform = spectral.mnf(spectral.calc_stats(cube), spectral.noise_from_diffs(cube))
+        return transform.denoise(cube, num=MNF_COMPONENTS)
+
+    return best_seconds(filtered)
