@@ -74,6 +74,17 @@ def test_one_wild_value_does_not_harm_other_pixels(method, wild):
     assert rms((clearcube.denoise(noisy, method=method).cube - CLEAN)[1:]) < NEAR_BEST
 
 
+@pytest.mark.parametrize("memory", [None, 1 << 20])
+def test_spikes_are_replaced_and_do_not_leak_into_their_pixels(method, memory):
+    rng = np.random.default_rng(0)
+    hit = rng.random(NOISY.shape) < 0.005
+    spiked = np.where(hit, rng.uniform(10, 3000, NOISY.shape), NOISY)
+    result = clearcube.denoise(spiked, method=method, memory=memory)
+    assert rms((result.cube - CLEAN)[hit.any(axis=2)]) < 1.1 * NEAR_BEST
+    assert result.replaced[hit].all()
+    assert result.replaced[~hit].mean() < 1e-3
+
+
 def test_a_noiseless_cube_and_a_flat_background_stay(method):
     np.testing.assert_allclose(clearcube.denoise(CLEAN, method=method).cube, CLEAN, atol=2e-3)
     mostly_flat = NOISY.copy()

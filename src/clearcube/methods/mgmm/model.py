@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, union_masks
 from clearcube.engine.contract import Finding, Method, Model, Request, Restored, Strip, Wanted
 from clearcube.engine.converge import Run, converge
 from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.linalg.principal import QUIETEST, SHORTEST_SIDE, Principal, analyse_cube, component_images
 from clearcube.methods import options
 from clearcube.methods.mgmm import variational
-from clearcube.methods.mgmm.spectra import ABSURD, Assigner, ComponentMoments
+from clearcube.methods.mgmm.spectra import ABSURD, SPIKE, Assigner, ComponentMoments
 from clearcube.methods.mgmm.variational import Posterior
 from clearcube.methods.mgmm.wishart import GaussianWishart, group_by_level, make_prior
 from clearcube.methods.unchanged import Unchanged
@@ -103,7 +103,7 @@ class Mgmm(Model):
         return variational.assigner(self.posterior)
 
     def apply(self, strip: Strip, wanted: Wanted) -> Restored:
-        xp = namespace(strip.values)
+        xp, spikes = namespace(strip.values), _spikes(self.assigner, strip)
 
         def of_block(pixels: Array, missing: Array | None) -> list[Array]:
             responsibilities, means = self.assigner.coefficients(pixels, missing)
@@ -112,7 +112,7 @@ class Mgmm(Model):
                 [*parts, self._uncertainty(responsibilities, means, missing)] if wanted.uncertainty else parts
             )
 
-        by_part = zip(*_each_block(of_block, strip), strict=True)
+        by_part = zip(*_each_block(of_block, _without(strip, spikes)), strict=True)
         coefficients, *uncertainty = (
             xp.reshape(xp.concat(parts), (*strip.values.shape[:2], -1)) for parts in by_part
         )
@@ -125,6 +125,7 @@ class Mgmm(Model):
         )
         return Restored(
             values,
+            spikes,
             coefficients=coefficients,
             uncertainty=uncertainty[0] if uncertainty else None,
             components=images,
@@ -147,7 +148,7 @@ class Mgmm(Model):
         return xp.sqrt(variance + asarray_like(means, 1 / (noise.concentration @ precisions) + self.left_out))
 
     def survey(self, strip: Strip) -> ComponentMoments:
-        return _moments(self.assigner, strip)
+        return _moments(self.assigner, _without(strip, _spikes(self.assigner, strip)))
 
     def adapted(self, statistics: ComponentMoments) -> Model:
         q = variational.rebalance(replace(self.posterior, moments=statistics))
@@ -185,21 +186,29 @@ def fit(sample: Strip, request: Request) -> Model:
     if start is None:
         return Unchanged.of(bands, options.NOT_SEPARABLE)
 
+    first = initial_posterior(start, components, float(strength))
+    # Once and for all, so that every iteration raises the same bound.
+    sample = _without(sample, _spikes(variational.assigner(variational.update_coefficients(first)), sample))
+
     def iterate(state: State) -> tuple[State, float]:
         q, bounds = variational.settle(assign(state[0], sample)), state[1]
         bound = variational.elbo(q)
         change = abs(bound - bounds[-1]) / (q.moments.counts.sum() * bands) if bounds else np.inf
         return (q, (*bounds, bound)), change
 
-    first: State = (initial_posterior(start, components, float(strength)), ())
+    state: State = (first, ())
     max_iter = request.max_iter or MAX_ITER
-    run = converge(iterate, first, tolerance=TOLERANCE, max_iter=max_iter, progress=request.progress)
+    run = converge(iterate, state, tolerance=TOLERANCE, max_iter=max_iter, progress=request.progress)
     return Mgmm.of(run, float(strength), start.left_out)
 
 
 def initial_posterior(start: Principal, components: int, strength: float) -> Posterior:
     """Priors scaled to the noise that the start found, and its components as the basis."""
     residual = start.residual[~np.any(np.abs(start.residual) > ABSURD, axis=1)] / start.noise
+    sizes = np.abs(residual)
+    residual[
+        sizes > SPIKE * np.maximum(np.nan_to_num(sizes).clip(0, SPIKE).mean(axis=1, keepdims=True), 1)
+    ] = np.nan
     shares, variances = group_by_level(residual / np.sqrt(1 - start.leverage), components)
     counts, directions = shares * start.rows, start.directions[:, : start.rank]
     # The residual shows nothing of the noise within the scene's subspace, which is taken to be white.
@@ -222,6 +231,24 @@ def assign(q: Posterior, sample: Strip) -> Posterior:
 
 def _moments(assigner: Assigner, strip: Strip) -> ComponentMoments:
     return reduce(add, _each_block(assigner.moments, strip))
+
+
+def _spikes(assigner: Assigner, strip: Strip) -> Array | None:
+    xp = namespace(strip.values)
+
+    def of_block(pixels: Array, missing: Array | None) -> Array:
+        found = assigner.spikes(pixels, missing)
+        return xp.zeros_like(pixels, dtype=xp.bool) if found is None else found
+
+    return union_masks(xp.reshape(xp.concat(_each_block(of_block, strip)), strip.values.shape))
+
+
+def _without(strip: Strip, spikes: Array | None) -> Strip:
+    """`strip` with its spikes as gaps, which hold zero."""
+    if spikes is None:
+        return strip
+    values = namespace(spikes).where(spikes, 0.0, strip.values)
+    return replace(strip, values=values, missing=union_masks(strip.missing, spikes))
 
 
 def _each_block(function: Callable[[Array, Array | None], Any], strip: Strip) -> list[Any]:

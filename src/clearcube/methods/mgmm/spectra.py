@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host_float64
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace, to_host_float64
 from clearcube.linalg.conjugate import conjugate_gradient
 
 # In nats for each pixel: how near the filled values come to their optimum.
@@ -19,6 +19,10 @@ FILL_TOLERANCE = 1e-3
 ABSURD = 1e4
 # A pixel with less responsibility than this is left out of a component's moments.
 NEGLIGIBLE = 1e-9
+# In noise levels. A value further out would leak more than the noise into its pixel's other bands.
+SPIKE = 20.0
+# A pixel with more such values is of another kind, which is for the mixture to model.
+MOST_SPIKES = 6
 
 
 class ComponentMoments(NamedTuple):
@@ -56,6 +60,7 @@ class Assigner:
     """The posterior variance of a missing value, by component and band."""
     gain: np.ndarray
     """Within component k, the pixel's coefficients are gain_k d."""
+    commonest: int
 
     @cached_property
     def precision(self) -> np.ndarray:
@@ -99,6 +104,39 @@ class Assigner:
             for values, gain, mean in zip(filled, self.gain, self.mean, strict=True)
         ]
         return xp.astype(responsibilities[:, :, None], pixels.dtype), xp.stack(means)
+
+    def spikes(self, pixels: Array, missing: Array | None) -> Array | None:
+        """Values far from what the rest of their pixel predicts, under the commonest component.
+
+        A spike drags every prediction with it, so they are taken out one at a time, the furthest first.
+        """
+        xp, index = namespace(pixels), self.commonest
+        precision = self.precision[index]
+        roots = np.sqrt(precision.diagonal())
+
+        def distances(values: Array) -> Array:
+            return xp.abs(band_matmul(values - asarray_like(values, self.mean[index]), precision / roots))
+
+        pixels = bounded(pixels - asarray_like(pixels, self.centre), -ABSURD, ABSURD)
+        if missing is not None and xp.any(missing):
+            pixels = self._fill(pixels, missing, index)
+        away = distances(pixels)
+        suspect = xp.max(away, axis=1) > SPIKE
+        if not xp.any(suspect):
+            return None
+        filled, away = (measured := pixels[suspect]), away[suspect]
+        gaps = known = xp.zeros_like(measured, dtype=xp.bool) if missing is None else missing[suspect]
+        for _ in range(min(MOST_SPIKES, roots.size // 4)):
+            furthest = (away > SPIKE) & (away == xp.max(away, axis=1, keepdims=True))
+            if not xp.any(furthest):
+                break
+            gaps = gaps | furthest
+            filled = self._fill(measured, gaps, index)
+            away = distances(filled)
+        usual = xp.sqrt(xp.maximum(xp.mean(away**2, axis=1, keepdims=True), 1.0))
+        found = xp.zeros_like(pixels, dtype=xp.bool)
+        found[suspect] = ~known & (xp.abs(measured - filled) * asarray_like(filled, roots) > SPIKE * usual)
+        return found
 
     def _assign(self, pixels: Array, missing: Array | None) -> tuple[list[Array], Array]:
         """The pixels as each component fills their gaps, and the (components, pixels) responsibilities."""

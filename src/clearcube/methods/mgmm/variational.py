@@ -191,6 +191,7 @@ def assigner(q: Posterior) -> Assigner:
         whitener=np.linalg.inv(np.linalg.cholesky(marginal)).mT,
         gap_variance=1 / np.diagonal(precision, axis1=1, axis2=2),
         gain=q.gain,
+        commonest=int(q.noise.weights.argmax()),
     )
 
 
