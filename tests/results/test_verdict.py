@@ -16,7 +16,7 @@ from clearcube import denoise
 from clearcube.cli import main
 from clearcube.engine.contract import Finding
 from clearcube.engine.threads import add
-from clearcube.results.verdict import Lattice
+from clearcube.results.verdict import Lattice, judge
 
 CLEAN = landscape(96, 80, 30)
 NOISY = with_noise(CLEAN)
@@ -94,6 +94,23 @@ def test_stripes_are_allowed_for_once_they_are_found(good, width):
     assert not removing(good, NOISE + stripes).looks_like_noise
     found = Finding("stripes", (10, 11, 12, 13), 3 * SIGMA / good.plan.units.scale[SPOILT])
     assert removing(finding(good, found), NOISE + stripes).looks_like_noise
+
+
+def test_thin_stripes_that_count_as_noise_are_no_structure(good):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        stripes = rng.uniform(-3, 3, (80, 30)) * (rng.random((80, 30)) < 0.4)
+        assert removing(good, 0.3 * NOISE + SIGMA * (stripes - stripes.mean(axis=0))).looks_like_noise
+
+
+def test_a_repair_that_makes_a_spike_is_doubted_and_one_that_removes_it_is_not(good):
+    hit = np.zeros(CLEAN.shape, bool)
+    hit[50:70, 2:12, 7] = True
+    spike, lattice = 200 * SIGMA * hit, Lattice.over(CLEAN.shape)
+    assert judge(good, lattice, lattice.sample(0, NOISY + spike, CLEAN, [hit])).looks_like_noise
+    (doubt,) = judge(good, lattice, lattice.sample(0, NOISY, CLEAN + spike, [hit])).doubts
+    assert (doubt.kind, doubt.bands, doubt.rows, doubt.cols) == ("repair", (7,), (48, 71), (0, 19))
+    assert doubt.size == pytest.approx(200, rel=0.1)
 
 
 def test_a_fit_that_claims_absurd_noise_does_not_excuse_what_it_removed(good):

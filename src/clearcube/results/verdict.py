@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +21,12 @@ LIMITS = {"excess": 1.6, "structure": 0.65, "shift": 0.5}
 STANDARD_ERRORS = 4
 # Broad stripes are shared along both diagonals too, and one cell may hold this many times their mean power.
 BANDING = 4
+# Stripes are broad past this correlation at `LAG`, and lines of fewer pixels than this cannot show any.
+BROAD, SHORTEST_STRIPE = 0.75, 16
 # Values are held within this many deviations, so that a few impulses do not speak for a band.
 WINSOR = 4
+# A repair is wrong if it moves a value this many deviations away from the bands on both sides.
+WRONG_REPAIR, FEWEST_WRONG = 8, 3
 # Below this, in standard units, a change is the arithmetic's rounding.
 PRECISION = 1e-5
 # The scene is also judged in this many parts each way.
@@ -33,6 +39,8 @@ class Sample(NamedTuple):
     removed: list[np.ndarray]
     """NaN where a value was missing, passed through, replaced or saturated."""
     kept: list[np.ndarray]
+    repaired: list[np.ndarray]
+    """What was taken from those values, and 0 at all others."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +70,8 @@ def sample_of(before: np.ndarray, after: np.ndarray, ignored: Iterable[np.ndarra
     after = after.astype(np.promote_types(after.dtype, np.float32), copy=False)
     with np.errstate(invalid="ignore", over="ignore"):
         removed = before.astype(after.dtype) - after
-    for mask in ignored:
-        np.copyto(removed, np.nan, where=mask)
-    return Sample([removed], [after])
+    aside = reduce(or_, ignored, np.zeros(after.shape, bool))
+    return Sample([np.where(aside, np.nan, removed)], [after], [np.where(aside, removed, 0)])
 
 
 @dataclass(frozen=True)
@@ -72,7 +79,7 @@ class Doubt:
     """One way in which what was removed is unlike noise."""
 
     kind: str
-    """"excess", "structure" or "shift"."""
+    """"excess", "structure", "shift" or "repair"."""
     bands: tuple[int, ...]
     worst_band: int
     size: float
@@ -114,7 +121,7 @@ class Verdict:
 
 def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = False) -> Verdict:
     """The verdict on a whole scene's sample. `rounded` says that the result was stored as integers."""
-    removed, kept = (np.concatenate(blocks) for blocks in sample)
+    removed, kept, repaired = (np.concatenate(blocks) for blocks in sample)
     offset = fitted.by_band(lambda plan: plan.units.offset)
     scale = fitted.by_band(lambda plan: plan.units.scale)
     rounding = np.hypot(
@@ -128,11 +135,12 @@ def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = F
         removed = (removed / expected.astype(kept.dtype)).astype(np.float32, copy=False)
         kept = ((kept - offset.astype(kept.dtype)) / scale.astype(kept.dtype)).astype(np.float32, copy=False)
         seen = np.isfinite(removed)
+        wrong = _wrong_repairs(repaired / scale, kept, seen, expected / scale)
         removed, kept = _winsorized(removed, seen), _winsorized(kept, seen)
         count = seen.sum(axis=(0, 1))
         size, shift = np.sqrt(_dot(removed, removed) / count), -removed.sum(axis=(0, 1)) / count
         removed += seen * shift.astype(np.float32)
-        shared = _between_pixels(removed, seen, lattice)
+        shared = _between_pixels(_without_thin_stripes(removed, seen, lattice), seen, lattice)
         stripes = ((found / expected) ** 2 - (fitted.noise / expected) ** 2).clip(0)
         power = np.fmax(_along_scene(removed, kept, seen), shared.max(axis=0))
         structure = np.sqrt((power - BANDING * stripes).clip(0))
@@ -149,6 +157,9 @@ def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = F
             if kind != "structure" or not by_cell.any():
                 by_cell = _cell_power(removed[..., bands], lattice)
             doubts.append(_doubt(kind, bands, sizes[kind], int(by_cell.argmax()), fitted, lattice.shape))
+    if (bands := np.flatnonzero(wrong.any(axis=(0, 1)))).size:
+        cell = int(_cell_power(wrong[..., bands], lattice).argmax())
+        doubts.append(_doubt("repair", bands, wrong.max(axis=(0, 1)), cell, fitted, lattice.shape))
     gain = float(np.median(gains)) if gains.size and not doubts else 0.0
     if doubts:
         text = " ".join(
@@ -191,12 +202,43 @@ def _winsorized(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
     return np.where(seen, np.clip(values, -limit, limit), 0)
 
 
+def _wrong_repairs(repaired: np.ndarray, kept: np.ndarray, seen: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The spikes that repairs made, in noise levels, in the bands where most large repairs made one."""
+    wrong, denoised = np.zeros(kept.shape, np.float32), np.flatnonzero(np.isfinite(noise))
+    large = np.abs(repaired) > WRONG_REPAIR * noise
+    for index in np.flatnonzero(large.sum(axis=(0, 1))[denoised[1:-1]] >= FEWEST_WRONG):
+        below, band, above = denoised[index : index + 3]
+        at, sound = large[..., band], seen[..., [below, band, above]].all(axis=2)
+        if sound.any():
+            after = kept[..., [below, above]] - kept[..., [band]]
+            usual = np.hypot(np.quantile(np.abs(after[sound]), 2 / 3, axis=0), noise[band])
+            before = after[at] - repaired[at, band, None]
+            worse = np.all(np.abs(after[at]) - np.abs(before) > WRONG_REPAIR * usual, axis=1)
+            if worse.sum() >= max(FEWEST_WRONG, worse.size / 2):
+                wrong[at, band] = worse * np.abs(repaired[at, band]) / noise[band]
+    return wrong
+
+
 def _along_scene(removed: np.ndarray, kept: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """The power of the centred `removed` that surely follows the band that stayed: a change of contrast."""
     count = seen.sum(axis=(0, 1))
     variation = _dot(kept, kept) - kept.sum(axis=(0, 1)) ** 2 / count
     explained = np.abs(_dot(removed, kept)) / np.sqrt(variation * count)
     return np.maximum(explained - STANDARD_ERRORS * np.sqrt(_dot(removed, removed)) / count, 0) ** 2
+
+
+def _without_thin_stripes(removed: np.ndarray, seen: np.ndarray, lattice: Lattice) -> np.ndarray:
+    """`removed` less its column and row medians, in the bands where those are unrelated `LAG` apart.
+
+    Two such stripes that agree by chance do so all down their length, which would pass for many agreements.
+    """
+    for along, lines, length in ((0, lattice.cols, lattice.shape[1]), (1, lattice.rows, lattice.shape[0])):
+        if seen.shape[along] >= SHORTEST_STRIPE:
+            levels = np.take(np.sort(removed, axis=along), seen.shape[along] // 2, axis=along)
+            first, second = (levels[ends].T for ends in _pairs(lines, length)[:2])
+            thin = 2 * np.vecdot(first, second) < BROAD * np.sum(first**2 + second**2, axis=1)
+            removed = removed - seen * np.expand_dims(levels * thin, along)
+    return removed
 
 
 def _between_pixels(removed: np.ndarray, seen: np.ndarray, lattice: Lattice) -> np.ndarray:
@@ -246,6 +288,7 @@ def _doubt(
         "excess": f"It is too large {where}, {times}",
         "structure": f"It holds scene structure {where}, {times}",
         "shift": f"It shifts the level {where}, by {times}",
+        "repair": f"It includes wrong repairs, which leave spikes {where}, {times}",
     }[kind]
     text = f"{what}, most of all in rows {rows[0]} to {rows[1]}, columns {cols[0]} to {cols[1]}."
     return Doubt(kind, tuple(bands.tolist()), worst, float(sizes[worst]), rows, cols, text)
