@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from clearcube import denoise_file
 from clearcube.report.bands import colour_bands, line_breaks
 from clearcube.report.evidence import WHOLE_VALUES, grid_within
 
@@ -18,6 +19,12 @@ def test_a_page_of_values_that_do_not_compress_stays_under_15_mb(tmp_path, repor
     noisy = np.random.default_rng(0).integers(-30000, 30000, (100, WHOLE_VALUES // 10_000, 100), np.int16)
     np.save(tmp_path / "in.npy", noisy)
     assert 11e6 < report_of(tmp_path / "in.npy", noisy[::-1], 5000).stat().st_size < 15e6
+
+
+def test_a_constant_cube_gets_a_page(tmp_path):
+    np.save(tmp_path / "in.npy", np.full((30, 30, 20), 7, np.int16))
+    denoise_file(tmp_path / "in.npy", tmp_path / "out.npy", report=tmp_path / "out.html")
+    assert "No noise was removed." in (tmp_path / "out.html").read_text("utf-8")
 
 
 def test_true_colour_comes_from_denoised_bands_in_either_unit():

@@ -130,6 +130,16 @@ def test_the_list_leads_to_every_fault(page):
         assert page.inner_text("#readout").endswith("replaced")
 
 
+def test_the_list_narrows_to_the_band_in_view(page):
+    page.check("#in-band")
+    assert "There are none at 890" in page.inner_text("#fault-count")
+    row, col, band = FAULTS[0]
+    enter(page, band=band)
+    listed = page.locator("#faults li").all_inner_texts()
+    page.uncheck("#in-band")
+    assert [line.split(":")[0] for line in listed] == [f"Row {row}, column {col}"]
+
+
 def test_no_line_crosses_a_gap_or_joins_two_detectors(page):
     steps = np.diff(traces(page, "spectrum")["after"][0])
     assert set(steps[~np.isnan(steps)]) == {-10}

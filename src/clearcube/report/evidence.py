@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clearcube.engine.arrays import union_masks
 from clearcube.engine.missing import MissingRule
 from clearcube.engine.threads import HOST_BLOCK_VALUES, parallel_map
 from clearcube.execution.scene import OutputStrip
@@ -210,7 +209,8 @@ class Observer:
                 flags[mask[index][..., bands]] = flag
         if piece.untouched is not None and after.size:
             # A band that passed through is untouched, yet holds values.
-            absent = union_masks(np.broadcast_to(self.denoised[bands], after.shape), self.missing.find(after))
+            gaps = self.missing.find(after)
+            absent = self.denoised[bands] | (False if gaps is None else gaps)
             flags[piece.untouched[index][..., bands] & absent] = MISSING
         return before, after, flags
 

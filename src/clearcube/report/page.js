@@ -31,6 +31,7 @@ async function draw() {
   const now = { ...state, width: document.body.clientWidth };
   const changed = (...names) => [...names, "width"].some((name) => now[name] !== drawn[name]);
   showValues(now.row, now.col, now);
+  if (byId("in-band").checked && changed("band")) listFaults(0);
   await Promise.all([
     drawPictures(now),
     changed("band", "row", "col") && drawPixel(now),
@@ -65,6 +66,7 @@ function listenToControls() {
   on("contrast", "input", (contrast) => update({ contrast }));
   on("row", "change", (row) => choosePixel(row, state.col));
   on("col", "change", (col) => choosePixel(state.row, col));
+  on("in-band", "change", () => listFaults(0));
   on("zoom-in", "click", () => zoom(0.5));
   on("zoom-out", "click", () => zoom(2));
   on("zoom-all", "click", () => zoom(Infinity));

@@ -54,7 +54,6 @@ def _scene(summary: Summary, observer: Observer, evidence: Evidence, overview: C
     held, verdict = observer.bands, summary.verdict
     numbers = np.arange(summary.shape[2])[held]
     wavelengths = None if summary.wavelengths is None else summary.wavelengths[held]
-    sized = {kind: sizes for kind, sizes in summary.finding_sizes.items() if np.nan_to_num(sizes).any()}
     with np.errstate(invalid="ignore"):
         replaced, saturated = 100 * evidence.flag_counts / math.prod(summary.shape[:2])
     return {
@@ -73,9 +72,9 @@ def _scene(summary: Summary, observer: Observer, evidence: Evidence, overview: C
         "noise": summary.noise[held],
         "unit": observer.unit,
         "findings": [
-            {"text": text, "band": int(np.nanargmax(sized[kind][held] / observer.unit))}
-            for kind, text in zip(summary.findings, summary.findings_in_words, strict=True)
-            if kind in sized and np.isfinite(sized[kind][held]).any()
+            {"text": text, "band": band}
+            for sizes, text in zip(summary.finding_sizes.values(), summary.findings_in_words, strict=True)
+            if (band := _clearest_band(sizes[held], observer, replaced)) is not None
         ],
         "doubts": [asdict(doubt) for doubt in verdict.doubts],
         "measures": {
@@ -99,6 +98,14 @@ def _scene(summary: Summary, observer: Observer, evidence: Evidence, overview: C
         ],
         **_correlation(overview, numbers),
     }
+
+
+def _clearest_band(sizes: np.ndarray, observer: Observer, replaced: np.ndarray) -> int | None:
+    """Where a finding is largest or, without a size, has most faults. None if no band stands out."""
+    relative = np.nan_to_num(sizes) / observer.unit
+    if not relative.any() and np.isnan(sizes[observer.denoised]).any():
+        relative = replaced * ~np.isnan(sizes)
+    return int(relative.argmax()) if relative.any() else None
 
 
 def _correlation(overview: Cutout, numbers: np.ndarray) -> dict[str, Any]:

@@ -93,7 +93,7 @@ function drawPictures(state) {
   }
   byId("shown").textContent = describeView(state, view, base, painted.scales);
 
-  const flagged = faults.filter(({ layer, pixel }) => shown.some((band) => layer.flags[pixel * bands.length + band] % MISSING));
+  const flagged = faults.filter((fault) => shown.some((band) => isFlagged(fault, band)));
   rings = flagged.length <= MOST_RINGS ? flagged : [];
   const shapes = withRole("window").map(({ rows, cols }) => ({
     type: "rect", y0: rows.start - 0.5, y1: rows.start + rows.count - 0.5, x0: cols.start - 0.5, x1: cols.start + cols.count - 0.5,
@@ -136,7 +136,7 @@ function describeView(state, view, base, scales) {
     part("rows", "Rows"),
     part("cols", "Columns"),
     base.rows.step > 1 && `The overview holds one pixel in ${base.rows.step} each way; outlined windows hold every pixel.`,
-    overview.rows.step > base.rows.step && `Spectra are held for one pixel in ${overview.rows.step}.`,
+    overview.rows.step > base.rows.step && `Spectra are held for one pixel in ${overview.rows.step} each way.`,
     scene.bandStep > 1 && `The page holds one band in ${scene.bandStep}.`,
     exact ? "Values are the file's own." : `Values are rounded to ${short(overview.step[band], 2)}.`,
   ].filter(Boolean).join(" ");

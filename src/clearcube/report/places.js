@@ -2,6 +2,8 @@
 const FAULTS_A_PAGE = 10, BANDS_A_FAULT = 3, CLOSE_SPAN = 40;
 // Pixels with a replaced or saturated value, the largest change first.
 let faults = [];
+const largestFirst = (first, second) => second.size - first.size;
+const isFlagged = ({ layer, pixel }, band) => layer.flags[pixel * bands.length + band] % MISSING;
 
 function findFaults() {
   const found = new Map();
@@ -13,15 +15,15 @@ function findFaults() {
       index = (held.pixel + 1) * bands.length - 1;
     }
   }
-  faults = [...found.values()].sort((first, second) => second.size - first.size);
+  faults = [...found.values()].sort(largestFirst);
 }
 
-function flaggedBands({ layer, pixel }) {
-  return bands
-    .filter((band) => layer.flags[pixel * bands.length + band] % MISSING)
+function flaggedBands({ layer, pixel }, among = bands) {
+  return among
+    .filter((band) => isFlagged({ layer, pixel }, band))
     .map((band) => ({ band, value: valueOf(layer, pixel, band) }))
     .map((fault) => ({ ...fault, size: Math.abs(fault.value.removed) / scene.unit[fault.band] }))
-    .sort((first, second) => second.size - first.size);
+    .sort(largestFirst);
 }
 
 function link(text, change) {
@@ -56,7 +58,7 @@ function listPlaces() {
   const items = [
     ...scene.doubts.map(({ text, worst_band, rows, cols }) => {
       const band = Math.floor(worst_band / scene.bandStep);
-      return item(text, link("Show", { band, colour: 0, ...mostChanged(overview, [band], rows, cols) }));
+      return item(text.replace(/^It/, "What was removed"), link("Show", { band, colour: 0, ...mostChanged(overview, [band], rows, cols) }));
     }),
     ...scene.findings.map(({ text, band }) => item(`Found: ${text}.`, link("Show", { band, colour: 0, span: Infinity }))),
     ...withRole("window").map((layer) => {
@@ -72,19 +74,24 @@ function listPlaces() {
 }
 
 function listFaults(first) {
-  const page = faults.slice(first, first + FAULTS_A_PAGE), total = scene.flagged.toLocaleString("en");
-  const held = overview.rows.step > 1 || scene.bandStep > 1 ? " that this page holds" : "";
-  byId("fault-count").textContent = scene.flagged
-    ? `Values replaced or saturated: ${total}. Pixels ${first + 1} to ${first + page.length} of ${faults.length}${held}, the largest change first.`
-    : "No value was replaced or saturated.";
+  const narrowed = byId("in-band").checked, total = scene.flagged.toLocaleString("en");
+  const within = (fault) => flaggedBands(fault, narrowed ? [state.band] : bands);
+  const listed = !narrowed ? faults : faults
+    .flatMap((fault) => within(fault).map(({ size }) => ({ ...fault, size })))
+    .sort(largestFirst);
+  const page = listed.slice(first, first + FAULTS_A_PAGE);
+  const where = (narrowed ? ` at ${bandName(state.band)}` : "") + (overview.rows.step > 1 || scene.bandStep > 1 ? " that this page holds" : "");
+  const range = page.length ? `Pixels ${first + 1} to ${first + page.length} of ${listed.length}${where}, the largest change first.` : `There are none${where}.`;
+  byId("fault-count").textContent = scene.flagged ? `Values replaced or saturated: ${total}. ${range}` : "No value was replaced or saturated.";
   byId("faults").replaceChildren(...page.map((fault) => {
-    const { row, col } = fault, flagged = flaggedBands(fault), rest = flagged.length - BANDS_A_FAULT;
+    const { row, col } = fault, flagged = within(fault), rest = flagged.length - BANDS_A_FAULT;
     const links = flagged.slice(0, BANDS_A_FAULT).map(({ band, value: { flag, before, after } }) => link(
       `${bandName(band)}: ${flag === SATURATED ? "saturated, " : ""}${valueText(before, band)} → ${valueText(after, band)}`,
       { row, col, band, colour: 0, span: CLOSE_SPAN }));
     return item(`Row ${row}, column ${col}:`, ...links, rest > 0 ? ` and ${rest} more, marked in its spectrum` : "");
   }));
-  byId("pager").hidden = faults.length <= FAULTS_A_PAGE;
+  byId("fault-filter").hidden = !faults.length || bands.length === 1;
+  byId("pager").hidden = listed.length <= FAULTS_A_PAGE;
   byId("earlier").onclick = () => listFaults(Math.max(0, first - FAULTS_A_PAGE));
-  byId("later").onclick = () => listFaults(first + (first + FAULTS_A_PAGE < faults.length ? FAULTS_A_PAGE : 0));
+  byId("later").onclick = () => listFaults(first + (first + FAULTS_A_PAGE < listed.length ? FAULTS_A_PAGE : 0));
 }
