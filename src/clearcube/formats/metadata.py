@@ -72,11 +72,6 @@ def per_band(values: Any, bands: int, *, unless: float | None = None) -> np.ndar
     return numbers
 
 
-def uniform(values: np.ndarray | None) -> float | None:
-    """The one value that all bands share, if they do."""
-    return float(values[0]) if values is not None and (values == values[0]).all() else None
-
-
 def listed(what: str, names: list[str], limit: int = 6) -> list[str]:
     """One phrase for some named things, or none if there are none."""
     more = f" and {len(names) - limit} more" if len(names) > limit else ""

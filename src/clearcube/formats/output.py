@@ -63,11 +63,6 @@ class Writer:
         self._is_remote = True
         return self
 
-    def _finish(self) -> None:
-        missing = np.flatnonzero(~self._strips.written)
-        if missing.size and not self._is_remote:
-            raise ValueError(f"{missing.size} rows were never written, from row {missing[0]}")
-
 
 @contextmanager
 def create(
@@ -109,7 +104,8 @@ def create(
         try:
             yield writer
             with writing(path):
-                writer._finish()
+                if (missing := np.flatnonzero(~writer._strips.written)).size and not writer._is_remote:
+                    raise ValueError(f"{missing.size} rows were never written, from row {missing[0]}")
                 opened.close()
         except BaseException:
             # Closing a file on a full disk fails again, and would hide the first error.

@@ -134,18 +134,23 @@ def _extent(
 ) -> tuple[int, int]:
     """The table's first and last line. One without a number belongs to it if it is plainly meant to."""
 
-    def belongs(place: int, below_names: bool) -> bool:
+    def belongs(place: int) -> bool:
         cells = [grid[place][index] for index in columns]
-        is_blank = wide and below_names and not any(cells) and len(rows[place]) > columns[-1]
-        return is_blank or (any(cells) and all(cell == "" or _is_unusable(cell) for cell in cells))
+        above = [grid[line] for line in grid if line < place]
+        if not any(cell != "" for cell in cells):
+            return wide and len(rows[place]) > columns[-1] and any(line[columns[-1]] != "" for line in above)
+        if not wide and len(cells) > 1 and _numeric(cells) == [*range(1, len(cells))]:
+            # Numbers may name the columns, but not under other names, nor beside a spoilt number.
+            named = any(all(line[index] != "" for index in columns) for line in above)
+            if named or re.search(r"\d", str(cells[0])):
+                return True
+        return all(cell == "" or _is_unusable(cell) for cell in cells)
 
     places = [place for place, cells in grid.items() if _numeric(cells)]
     first, last = next(place for place in places if not _is_title(grid[place], columns, wide)), places[-1]
-    while first - 1 in grid and belongs(
-        first - 1, any(grid[place][columns[-1]] for place in grid if place < first)
-    ):
+    while first - 1 in grid and belongs(first - 1):
         first -= 1
-    while last + 1 in grid and belongs(last + 1, below_names=True):
+    while last + 1 in grid and belongs(last + 1):
         last += 1
     return first, last
 

@@ -14,7 +14,7 @@ from clearcube.formats.dtypes import storable
 from clearcube.formats.envi.fields import place_of
 from clearcube.formats.envi.header import Header, plain
 from clearcube.formats.georeference import Georeference
-from clearcube.formats.metadata import Metadata, from_band_names, per_band, uniform
+from clearcube.formats.metadata import Metadata, from_band_names, per_band
 from clearcube.formats.request import SCIENTIFIC, WriteRequest
 
 CUBE, HISTORY, DIMS = "cube", "clearcube_provenance", ("y", "x", "band")
@@ -154,8 +154,8 @@ def describe(request: WriteRequest, dtype: np.dtype) -> tuple[dict[str, Any], li
         attrs["_FillValue"] = fill
     # Half of the scaling as CF's, which readers apply by themselves, would be worse than none.
     scaling = {name: vars(metadata)[name] for name in CF_SCALING if vars(metadata)[name] is not None}
-    if all(uniform(values) is not None for values in scaling.values()):
-        attrs |= {CF_SCALING[name]: uniform(values) for name, values in scaling.items()}
+    if all(np.ptp(values) == 0 for values in scaling.values()):
+        attrs |= {CF_SCALING[name]: float(values[0]) for name, values in scaling.items()}
     for name, (key, _) in LISTS.items():
         if (values := vars(metadata)[name]) is not None and CF_SCALING.get(name) not in attrs:
             units = name in ("wavelengths", "fwhm") and metadata.wavelength_units

@@ -5,29 +5,23 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+from scipy.io.matlab import matfile_version
 
 from clearcube.formats.containers.conventions import HISTORY, describe
 from clearcube.formats.image import Image, ReadRequest
+from clearcube.formats.matlab import v5, v73
 from clearcube.formats.request import NUMBER_TYPES, WriteRequest
 from clearcube.formats.stores import Store
 
-HEADER_BYTES = 128
 # A larger cube from another format becomes v7.3, which is written strip by strip.
 MAX_V5_BYTES = 400 * 10**6
 
 
 def read(source: ReadRequest) -> Image:
-    with source.path.open("rb") as file:
-        version = file.read(HEADER_BYTES)[-4:]
-    if version in (b"\0\2IM", b"\2\0MI"):
-        from clearcube.formats.matlab.v73 import Matlab73Image
-
-        return Matlab73Image(source)
-    if version in (b"\0\1IM", b"\1\0MI"):
-        from clearcube.formats.matlab.v5 import Matlab5Image
-
-        return Matlab5Image(source)
-    raise ValueError("it is truncated, or not a MATLAB file of version 5 to 7.3")
+    major, _ = matfile_version(source.path, appendmat=False)
+    if major == 0:
+        raise ValueError("it is not a MATLAB file of version 5 to 7.3")
+    return (v5.Matlab5Image if major == 1 else v73.Matlab73Image)(source)
 
 
 def write(request: WriteRequest) -> AbstractContextManager[Store]:
@@ -37,11 +31,8 @@ def write(request: WriteRequest) -> AbstractContextManager[Store]:
         return like.copy(path, request.metadata.history)
     request.require_room()
     dtype = request.widened(NUMBER_TYPES)
-    if math.prod(request.shape) * dtype.itemsize > MAX_V5_BYTES or like.format == "MATLAB v7.3":
-        from clearcube.formats.matlab.v73 import compose
-    else:
-        from clearcube.formats.matlab.v5 import compose
-    return compose(path, request.shape, dtype, _beside(request, dtype))
+    is_v73 = math.prod(request.shape) * dtype.itemsize > MAX_V5_BYTES or isinstance(like, v73.Matlab73Image)
+    return (v73 if is_v73 else v5).compose(path, request.shape, dtype, _beside(request, dtype))
 
 
 def _beside(request: WriteRequest, dtype: np.dtype) -> dict[str, Any]:
