@@ -63,6 +63,21 @@ def test_steps_strength_and_resampled_spectra_reach_the_method(asked):
     np.testing.assert_allclose(read("out.hdr")[1:], 0.75 * NOISY[1:] + 0.25 * NOISY[:-1], rtol=1e-5)
 
 
+def test_spectra_in_a_data_array_are_resampled_and_those_in_a_npy_file_are_not(asked):
+    grid = np.linspace(300, 700, 24)
+    np.save("gas.npy", NANOMETRES / 100 - 3)
+    for keep in (xr.DataArray(grid / 100 - 3, {"wavelength": grid}, "wavelength"), "gas.npy"):
+        scale = denoise(LABELLED, keep=keep).plan.units.scale
+        np.testing.assert_allclose(asked[-1].keep * scale, [NANOMETRES / 100 - 3])
+
+
+def test_an_option_given_twice_loses_nothing(asked):
+    printed = run("denoise scene.hdr -o a.npy --bad-bands 1 --bad-bands 5 --steps repair --steps denoise")
+    assert "bands 1, 5" in printed and asked[0].steps == ("repair", "denoise")
+    twice = CliRunner().invoke(main, "denoise scene.hdr -o b.npy --keep a.csv --keep b.csv")
+    assert twice.exit_code == 2 and "one file" in twice.stderr
+
+
 def test_known_levels_are_the_noise_and_the_table_of_info_gives_them_back():
     np.testing.assert_allclose(denoise(NOISY, noise=SIGMA).noise, SIGMA)
     assert "0.25 in the median band" in run("denoise scene.hdr -o out.npy --noise 0.25")
@@ -87,7 +102,9 @@ def test_a_table_of_a_b_and_c_is_evaluated_on_the_scene():
     table = {"wavelength": grid, "a": grid / 1e4, "b": 0 * grid + 0.5, "c": 0 * grid - 0.01}
     np.savetxt("noise.txt", np.c_[*table.values(), 0 * grid], header="wvl A B C rmse")
     expected = np.sqrt(np.mean((NANOMETRES / 1e4 * np.sqrt(0.5 + NOISY) - 0.01) ** 2, axis=(0, 1)))
-    for given in (table, "noise.txt", np.c_[NANOMETRES / 1e4, [0.5] * 24, [-0.01] * 24]):
+    np.savetxt("noise.dat", columns := np.loadtxt("noise.txt"))
+    np.save("noise.npy", by_band := np.c_[NANOMETRES / 1e4, [0.5] * 24, [-0.01] * 24])
+    for given in (table, "noise.txt", "noise.dat", "noise.npy", columns, by_band):
         np.testing.assert_allclose(denoise(LABELLED, noise=given).noise, expected, rtol=0.01)
 
 
@@ -108,6 +125,7 @@ def test_a_table_of_a_b_and_c_is_evaluated_on_the_scene():
         (NOISY, {"noise": NOISY[..., :9]}, "frame has 9 bands"),
         (LABELLED, {"noise": {"wavelength": [400, 500], "noise": [1, 2]}}, "band 11"),
         (NOISY, {"noise": {"x": SIGMA[::-1], "y": SIGMA}}, "named 'noise'"),
+        (NOISY, {"noise": np.c_[np.roll(NANOMETRES, 9), np.ones((24, 3))]}, "name it 'wavelength'"),
         (NOISY[:9], {"mask": "scene.hdr"}, r"the cube needs \(9, 28\)"),
     ],
 )

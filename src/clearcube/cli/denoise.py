@@ -27,8 +27,8 @@ ALSO_READ = ("keep", "mask", "noise", "model")
 )
 @options.force
 @options.reading
-@click.option("--keep", metavar="CSV", help="Spectra whose signal must pass whole.")
-@click.option("--steps", metavar="LIST", help="Any of repair,destripe,denoise.  [default: all]")
+@options.one_file("--keep", "CSV", "Spectra whose signal must pass whole.")
+@options.listing("--steps", "Any of repair,destripe,denoise.  [default: all]")
 @click.option(
     "--strength", type=click.FloatRange(0, 1), metavar="X", help="The share of the random noise to remove."
 )

@@ -35,6 +35,24 @@ def _level_or_path(text: str) -> float | str:
         return text
 
 
+def listing(name: str, text: str) -> Callable[[Any], Any]:
+    """A list with commas. Given several times, the lists join."""
+    return click.option(
+        name, metavar="LIST", multiple=True, callback=lambda _c, _o, lists: ",".join(lists) or None, help=text
+    )
+
+
+def one_file(name: str, metavar: str, text: str) -> Callable[[Any], Any]:
+    """Given twice, it is refused, where click would drop the first in silence."""
+
+    def only(_context: click.Context, _option: click.Parameter, paths: tuple[str, ...]) -> str | None:
+        if len(paths) > 1:
+            raise click.BadParameter("it takes one file; put everything in it")
+        return next(iter(paths), None)
+
+    return click.option(name, metavar=metavar, multiple=True, callback=only, help=text)
+
+
 def _quiet_dask(_context: click.Context, _option: click.Parameter, address: str | None) -> str | None:
     if address is not None:
         # Dask logs tracebacks of the failures that are reported in one line.
@@ -48,8 +66,8 @@ reading = _group(
     click.option(
         "--nodata", type=float, metavar="VALUE", help="The value that means missing, in place of the file's."
     ),
-    click.option("--mask", metavar="FILE", help="An image that is not zero where values are missing."),
-    click.option("--bad-bands", metavar="LIST", help="Bands to pass through, such as 0-3,107,1350-1450nm."),
+    one_file("--mask", "FILE", "An image that is not zero where values are missing."),
+    listing("--bad-bands", "Bands to pass through, such as 0-3,107,1350-1450nm."),
 )
 fitting = _group(
     click.option(

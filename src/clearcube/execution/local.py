@@ -10,7 +10,7 @@ from clearcube.engine.arrays import Array, Progress, namespace, zeros
 from clearcube.engine.threads import in_order
 from clearcube.engine.units import float_dtype
 from clearcube.execution.scene import MASKS, InputStrip, OutputStrip, Scene
-from clearcube.execution.steps import Plans, Steps, Sweep
+from clearcube.execution.steps import Plans, RowPass, Steps
 
 
 class LocalJob:
@@ -61,15 +61,15 @@ class LocalJob:
     def call(self, step: Callable[..., Any], *arguments: Any) -> Any:
         return step(*arguments)
 
-    def each(self, sweep: Sweep, shared: Any) -> Generator[Any, None, None]:
-        work = ((self._read(sweep.rows(run, shared)), run, shared) for run in sweep.runs)
-        ahead = min(self.layout.ahead, len(sweep.runs))
-        with closing(in_order(lambda arguments: sweep(*arguments), work, ahead=ahead)) as outcomes:
-            for left in reversed(range(len(sweep.runs))):
+    def each(self, row_pass: RowPass, shared: Any) -> Generator[Any, None, None]:
+        work = ((self._read(row_pass.rows(run, shared)), run, shared) for run in row_pass.runs)
+        ahead = min(self.layout.ahead, len(row_pass.runs))
+        with closing(in_order(lambda arguments: row_pass(*arguments), work, ahead=ahead)) as outcomes:
+            for left in reversed(range(len(row_pass.runs))):
                 yield next(outcomes)
-                if self.progress and sweep.shares:
-                    before, after = sweep.shares
-                    self.progress(after - (after - before) * left / len(sweep.runs))
+                if self.progress and row_pass.shares:
+                    before, after = row_pass.shares
+                    self.progress(after - (after - before) * left / len(row_pass.runs))
 
     def fold(self, combine: Callable[[Any, Any], Any], outcomes: Iterable[Any]) -> Any:
         return reduce(combine, outcomes)

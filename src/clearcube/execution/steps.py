@@ -34,7 +34,7 @@ EXTRA_BYTES, WIDE_BYTES = 10, 8
 
 
 @dataclass(frozen=True)
-class Sweep:
+class RowPass:
     """One step for each of several runs of rows."""
 
     step: Callable[[InputStrip, slice, Any], Any]
@@ -65,8 +65,8 @@ class Schedule(Protocol):
     def call(self, step: Callable[..., Any], *arguments: Outcome) -> Outcome:
         """One step, once its arguments are there."""
 
-    def each(self, sweep: Sweep, shared: Outcome) -> Iterable[Outcome]:
-        """The outcomes of a sweep, in order."""
+    def each(self, row_pass: RowPass, shared: Outcome) -> Iterable[Outcome]:
+        """The outcomes of a pass, in order."""
 
     def fold(self, combine: Callable[[Any, Any], Any], outcomes: Iterable[Outcome]) -> Outcome:
         """The outcomes combined from first to last, so that rounding is the same on every schedule."""
@@ -102,17 +102,17 @@ class Steps:
         plans = self.fit_sample(schedule)
         if self.layout.whole and not any(plan.model.frozen().needs_survey for plan in self.saved or ()):
             return plans
-        surveys = schedule.each(Sweep(_survey, self.layout.strips, shares=self._shares), plans)
+        surveys = schedule.each(RowPass(_survey, self.layout.strips, shares=self._shares), plans)
         return schedule.call(_adapted, plans, schedule.fold(_add_surveys, surveys))
 
     def fit_sample(self, schedule: Schedule) -> Outcome:
         """The `Plans` as far as the sample shows them."""
         sampler = Sampler(self.shape, self.layout, self.settings.nodata)
         tiles = [
-            schedule.fold(sampler.merge, schedule.each(Sweep(sampler.draw, sampler.first_shelves), None))
+            schedule.fold(sampler.merge, schedule.each(RowPass(sampler.draw, sampler.first_shelves), None))
         ]
         if not self.layout.whole:
-            scan = Sweep(sampler.scan, sampler.shelves, sampler.to_scan)
+            scan = RowPass(sampler.scan, sampler.shelves, sampler.to_scan)
             tiles.append(schedule.fold(sampler.merge, schedule.each(scan, tiles[0])))
         return schedule.call(partial(self._fit, schedule.progress), *tiles)
 
@@ -125,14 +125,14 @@ class Steps:
     ) -> Any:
         """`consume` of each denoised strip. If `out` is given, the strips' values are its rows."""
         margin = MOST_HALO if methods.by_name(self.settings.method).halo else 0
-        sweep = Sweep(
+        row_pass = RowPass(
             partial(_apply, consume, out, self.extras),
             self.layout.strips,
             self._with_halo,
             margin,
             (self._shares[1], 1),
         )
-        return schedule.each(sweep, plans)
+        return schedule.each(row_pass, plans)
 
     @property
     def _shares(self) -> tuple[float, float]:

@@ -38,10 +38,7 @@ def describe(cube: Any, mask: Any = None, band_axis: Hashable | None = None) -> 
         )
     else:
         scene, frame = _describe_array(cube, band_axis)
-    if isinstance(mask, str | os.PathLike) and Path(mask).suffix.lower() == ".npy":
-        # It may hold booleans, which no image does.
-        with reading(Path(mask)):
-            mask = np.lib.format.open_memmap(mask, mode="r")
+    mask = npy_loaded(mask)
     if isinstance(mask, str | os.PathLike | Image):
         scene = replace(scene, masks=(*scene.masks, _mask_image(mask, scene)))
     elif mask is not None and mask is not np.ma.nomask and mask is not False:
@@ -69,6 +66,14 @@ def _describe_array(cube: Any, band_axis: Hashable | None) -> tuple[Scene, Frame
     frame = Frame(array, _axes(array.ndim, band_axis))
     masked = masked_module(array)
     return Scene(frame.inward(array), (frame.inward(masked.getmaskarray(array)),) if masked else ()), frame
+
+
+def npy_loaded(given: Any) -> Any:
+    """A map of the .npy file that `given` names, which need be no image; anything else as it is."""
+    if not (isinstance(given, str | os.PathLike) and Path(given).suffix.lower() == ".npy"):
+        return given
+    with reading(Path(given)):
+        return np.lib.format.open_memmap(given, mode="r")
 
 
 def as_array(given: Any, name: str) -> Array:
@@ -110,21 +115,18 @@ def _labelled_axes(cube: Any, band_axis: Hashable | None) -> tuple[int, ...]:
     return tuple(axis for axis in axes if axis is not None)
 
 
+def wavelength_coordinate(labelled: Any) -> Any:
+    """A `DataArray`'s list of numbers with a name such as `wavelength`, or None."""
+    lists = (values for name, values in labelled.coords.items() if WAVELENGTH_NAME.fullmatch(str(name)))
+    return next((values for values in lists if values.ndim == 1 and values.dtype.kind in "uif"), None)
+
+
 def _wavelengths(cube: Any, frame: Frame) -> dict[str, Any]:
-    """The fields of `Scene` that a `DataArray`'s coordinate such as `wavelength` gives."""
-    along = tuple(cube.dims[axis] for axis in frame.axes[2:])
-    for name, values in cube.coords.items():
-        if (
-            WAVELENGTH_NAME.fullmatch(str(name))
-            and along
-            and values.dims == along
-            and values.dtype.kind in "uif"
-        ):
-            return {
-                "wavelengths": np.asarray(values, np.float64),
-                "wavelength_units": values.attrs.get("units"),
-            }
-    return {}
+    """The fields of `Scene` that such a coordinate gives, if it runs along the bands."""
+    values = wavelength_coordinate(cube)
+    if values is None or values.dims != tuple(cube.dims[axis] for axis in frame.axes[2:]):
+        return {}
+    return {"wavelengths": np.asarray(values, np.float64), "wavelength_units": values.attrs.get("units")}
 
 
 def _mask_image(given: Any, scene: Scene) -> Array:

@@ -10,13 +10,14 @@ import numpy as np
 from clearcube import formats
 from clearcube.engine.arrays import to_host
 from clearcube.execution.scene import Scene
+from clearcube.formats.envi.names import header_of
 from clearcube.inputs.describe import as_array
 from clearcube.inputs.source import Source
 from clearcube.inputs.spectra import is_table, read_by_band
 from clearcube.inputs.table import Series
 from clearcube.inputs.wavelengths import require_same_bands
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".asc")
 LEVEL_NAME = re.compile(r"\W*(noise|sigma|σ|std|ne[dδ][lr])\b.*", re.I)
 FRAME_VALUES = 1 << 22
 FEWEST_DIFFERENCES = 30
@@ -26,7 +27,7 @@ WINSOR = 4
 
 def known_noise(given: Any, scene: Scene) -> np.ndarray:
     """(3, bands): a, b and c for each band, in the scene's units. A plain level is c alone."""
-    if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() not in TABLE_SUFFIXES:
+    if isinstance(given, str | os.PathLike) and not _names_table(Path(given)):
         with formats.open(given) as frame:
             return known_noise(frame, scene)
     if is_table(given):
@@ -34,12 +35,20 @@ def known_noise(given: Any, scene: Scene) -> np.ndarray:
     if isinstance(given, formats.Image) or np.ndim(given) == 3:
         return _level(_measured(Source(given), scene))
     values, bands = to_host(as_array(given, "noise")).astype(np.float64), scene.shape[2]
+    if values.ndim == 2 and values.shape != (bands, 3) and values.shape[1] in (2, 4, 5):
+        return _from_table(read_by_band(values, scene))
     if values.shape not in ((), (bands,), (bands, 3)):
         raise ValueError(
             f"noise must be one level, {bands} levels, ({bands}, 3) for a, b and c, or a frame of "
             f"(rows, cols, {bands}); got shape {values.shape}"
         )
     return values.T if values.ndim == 2 else _level(np.broadcast_to(values, bands))
+
+
+def _names_table(path: Path) -> bool:
+    """ENVI's data files end in .dat too, and have a header."""
+    suffix = path.suffix.lower()
+    return suffix in TABLE_SUFFIXES or (suffix == ".dat" and header_of(path) is None)
 
 
 def _level(sigma: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from clearcube.engine.arrays import to_host
 from clearcube.engine.contract import STEPS
 from clearcube.engine.settings import Settings
 from clearcube.execution.scene import Scene
-from clearcube.inputs.describe import as_array
+from clearcube.inputs.describe import as_array, npy_loaded
 from clearcube.inputs.noise import known_noise
 from clearcube.inputs.spectra import is_table, read_spectra
 from clearcube.inputs.wavelengths import bands_named
@@ -42,8 +42,8 @@ def settings_for(
         method=method,
         rank=rank,
         max_iter=max_iter,
-        keep=None if keep is None else _spectra(keep, scene),
-        noise=None if noise is None else known_noise(noise, scene),
+        keep=None if keep is None else _spectra(npy_loaded(keep), scene),
+        noise=None if noise is None else known_noise(npy_loaded(noise), scene),
         steps=_steps(steps),
         strength=strength,
         nodata=scene.nodata if nodata is None else nodata,

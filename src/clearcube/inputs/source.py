@@ -9,13 +9,11 @@ from array_api_compat import is_dask_array
 
 from clearcube.engine.arrays import Array, to_host, union_masks
 from clearcube.engine.fill import customary_fill
+from clearcube.engine.layout import SHORTEST_STRIP, STRIP_VALUES
 from clearcube.engine.missing import MissingRule
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.execution.scene import InputStrip, Scene
 from clearcube.inputs.describe import describe
-
-STRIP_VALUES = 1 << 23
-FEWEST_STRIP_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Source:
     def strips(self, multiple: int = 1) -> Iterator[slice]:
         """Cuts of the rows that bound the memory; each starts at a multiple of `multiple`."""
         rows, cols, bands = self.shape
-        height = -(-max(FEWEST_STRIP_ROWS, STRIP_VALUES // (cols * bands)) // multiple) * multiple
+        height = -(-max(SHORTEST_STRIP, STRIP_VALUES // (cols * bands)) // multiple) * multiple
         return (slice(start, min(start + height, rows)) for start in range(0, rows, height))
 
     def stored(self, rows: slice) -> np.ndarray:

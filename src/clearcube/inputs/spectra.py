@@ -10,15 +10,22 @@ from typing import Any
 import numpy as np
 
 from clearcube.execution.scene import Scene
+from clearcube.formats.checks import reading
+from clearcube.inputs.describe import wavelength_coordinate
+from clearcube.inputs.frame import is_labelled
 from clearcube.inputs.table import Series, read_series
 from clearcube.inputs.wavelengths import FACTORS, WAVELENGTH_NAME, resample, tolerance
 
 AXIS_NAME = re.compile(rf"{WAVELENGTH_NAME.pattern}|\W*((wave|band|channel).*|index(\W.*|_.*)?)", re.I)
 WIDTH_NAME = re.compile(r"\W*fwhm.*", re.I)
+# A sensor's wavelengths step back where its detectors overlap.
+NEARLY_ALL = 0.95
 
 
 def is_table(given: Any) -> bool:
-    """Whether `given` is a path, or columns by name as in a dictionary or a data frame."""
+    """Whether `given` is a path, columns by name as in a dictionary or a data frame, or labelled spectra."""
+    if is_labelled(given):
+        return given.ndim < 3 and wavelength_coordinate(given) is not None
     return isinstance(given, str | os.PathLike | Mapping) or hasattr(given, "columns")
 
 
@@ -33,13 +40,19 @@ def read_by_band(table: Any, scene: Scene, *, as_sensed: bool = False) -> list[S
     Band numbers or wavelengths may come first, and set the order. Other wavelengths than the cube's are
     resampled, `as_sensed` through each band's response; bands beyond them get NaN.
     """
+    if isinstance(table, np.ndarray):
+        return _on_bands([Series("", column) for column in table.T], scene, as_sensed)
+    if is_labelled(table) and (axis := wavelength_coordinate(table)) is not None:
+        rows = np.atleast_2d(table.transpose(..., *axis.dims))
+        table = {"wavelength": axis, **dict(enumerate(rows))}
     if not isinstance(table, str | os.PathLike):
         series = [Series(str(name), np.asarray(values, np.float64)) for name, values in table.items()]
         if len({one.values.shape for one in series}) != 1 or series[0].values.ndim != 1:
             raise ValueError("a table's columns must be lists of numbers of one length")
         return _on_bands(series, scene, as_sensed)
     # Only the numbers matter, so a name in another encoding does no harm.
-    text = Path(table).read_text(encoding="utf-8-sig", errors="replace")
+    with reading(Path(table)):
+        text = Path(table).read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text:
         raise ValueError(f"{table} is not UTF-8 text: save it as CSV")
     try:
@@ -70,7 +83,7 @@ def _on_bands(series: list[Series], scene: Scene, as_sensed: bool) -> list[Serie
             raise ValueError(f"{one.name!r} does not match the cube's bands: give wavelengths in nm or µm")
         elif named or WIDTH_NAME.fullmatch(one.name):
             continue
-        elif first and length > 4 and (rising > 0).all():
+        elif first and length > 4 and (rising > 0).mean() >= (1 if as_sensed else NEARLY_ALL):
             raise ValueError(
                 "the first series only rises: name it 'wavelength' if it is that, or put band numbers first"
             )

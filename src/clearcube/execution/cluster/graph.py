@@ -8,7 +8,7 @@ from dask import delayed
 
 from clearcube.engine.arrays import Progress
 from clearcube.execution.scene import InputStrip
-from clearcube.execution.steps import Sweep
+from clearcube.execution.steps import RowPass
 
 Delayed: TypeAlias = Any
 
@@ -26,12 +26,12 @@ class Graph:
     def call(self, step: Callable[..., Any], *arguments: Delayed) -> Delayed:
         return delayed(step)(*arguments)
 
-    def each(self, sweep: Sweep, shared: Delayed) -> list[Delayed]:
+    def each(self, row_pass: RowPass, shared: Delayed) -> list[Delayed]:
         return [
-            delayed(partial(_read_and_run, self.read, sweep, run))(
-                self.needs(slice(run.start - sweep.margin, run.stop + sweep.margin)), shared
+            delayed(partial(_read_and_run, self.read, row_pass, run))(
+                self.needs(slice(run.start - row_pass.margin, run.stop + row_pass.margin)), shared
             )
-            for run in sweep.runs
+            for run in row_pass.runs
         ]
 
     def fold(self, combine: Callable[[Any, Any], Any], outcomes: Iterable[Delayed]) -> Delayed:
@@ -39,7 +39,7 @@ class Graph:
 
 
 def _read_and_run(
-    read: Callable[[slice, Any], InputStrip], sweep: Sweep, run: slice, needed: Any, shared: Any
+    read: Callable[[slice, Any], InputStrip], row_pass: RowPass, run: slice, needed: Any, shared: Any
 ) -> Any:
-    rows = sweep.rows(run, shared)
-    return sweep(None if rows is None else read(rows, needed), run, shared)
+    rows = row_pass.rows(run, shared)
+    return row_pass(None if rows is None else read(rows, needed), run, shared)

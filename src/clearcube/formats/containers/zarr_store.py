@@ -29,6 +29,7 @@ from clearcube.formats.request import WriteRequest
 from clearcube.formats.stores import INTERLEAVES, Box, Oriented, Store
 
 BLOSC = (numcodecs.Blosc, BloscCodec)
+DIMENSIONS = "_ARRAY_DIMENSIONS"
 CHUNK_ROWS = 32
 CHUNK_BYTES = 8 * 2**20
 # Zarr warns of stray files in a store, and that consolidated metadata is not in its standard yet.
@@ -163,8 +164,8 @@ def _chunks(shape: tuple[int, ...], dtype: np.dtype, rows: int) -> tuple[int, in
 
 def _variable(name: str, array: Any) -> Variable:
     attrs = array.attrs.asdict()
-    dims = getattr(array.metadata, "dimension_names", None) or attrs.get("_ARRAY_DIMENSIONS", ())
-    if "_ARRAY_DIMENSIONS" in attrs and array.metadata.zarr_format == 2 and array.fill_value is not None:
+    dims = (array.metadata.zarr_format > 2 and array.metadata.dimension_names) or attrs.get(DIMENSIONS, ())
+    if DIMENSIONS in attrs and array.metadata.zarr_format == 2 and array.fill_value is not None:
         # xarray keeps no-data there in Zarr 2. For other writers it is merely what unwritten chunks hold.
         attrs.setdefault("_FillValue", array.fill_value)
     elif isinstance(fill := attrs.get("_FillValue"), str) and len(fill) == 12 and fill.endswith("="):
