@@ -136,14 +136,14 @@ def _analyse(
         variance = np.einsum("ij,ij->j", limited, limited).astype(np.float64) / counts / (1 - leverage)
         return np.sqrt(variance if per_column else np.full(columns, np.average(variance, weights=counts)))
 
-    spread = levels(_limit(values, np.ones(columns), per_column), np.zeros(columns))
+    spread = levels(_limit(values, gaps, np.ones(columns), per_column), np.zeros(columns))
     spread[spread == 0] = 1
     # Gaps get noise too, or the eigenvalues would not follow the law of a full matrix.
     jitter = np.random.default_rng(0).standard_normal(int(gaps.sum()))
 
     def sweep(state: tuple[Principal, np.ndarray]) -> tuple[tuple[Principal, np.ndarray], float]:
         last, fit = state
-        limited = _limit(last.residual, last.noise, per_column)
+        limited = _limit(last.residual, gaps, last.noise, per_column)
         noise = np.maximum(levels(limited, last.leverage), QUIETEST * spread)
         if per_column:
             # A band with a handful of values is fitted exactly, which is no sign that it is quiet.
@@ -222,7 +222,7 @@ def _fill(scaled: np.ndarray, gaps: np.ndarray, last: Principal, noise: np.ndarr
     return (scores @ solve_weighted(weights.T, (weights * scaled).T, scores, 1e-3).T)[gaps]
 
 
-def _limit(residual: np.ndarray, noise: np.ndarray, per_column: bool) -> np.ndarray:
+def _limit(residual: np.ndarray, gaps: np.ndarray, noise: np.ndarray, per_column: bool) -> np.ndarray:
     """`residual` with outliers pulled in and gaps set to zero.
 
     A row that fits badly as a whole is a rare material rather than a fault, and gets a wider limit.
@@ -231,14 +231,16 @@ def _limit(residual: np.ndarray, noise: np.ndarray, per_column: bool) -> np.ndar
     by_row = _median(sizes / noise.astype(np.float32))
     # Rows of a flat background, which hold no noise, say nothing of the others.
     noisy = np.flatnonzero(by_row >= FLAT_ROW * np.quantile(by_row, 0.9))
-    gaps = np.isnan(residual)
     some = sizes[noisy if gaps.any() else np.random.default_rng(0).permutation(noisy)[:MEDIAN_ROWS]]
     typical = _median(np.ascontiguousarray(some.T) if per_column else some.reshape(1, -1))
     typical = np.where(typical > 0, typical, np.inf)
     widening = np.maximum(by_row / (np.median(by_row[noisy]) or np.inf), 1)
-    np.minimum(sizes, np.outer(widening, RESIDUAL_LIMIT / NORMAL_MEDIAN * typical), out=sizes)
-    sizes[gaps] = 0
-    return np.copysign(sizes, residual, out=sizes)
+    limits = widening[:, None] * (RESIDUAL_LIMIT / NORMAL_MEDIAN * typical)
+    np.minimum(residual, limits, out=sizes)
+    np.maximum(sizes, np.negative(limits, out=limits), out=sizes)
+    if gaps.any():
+        sizes[gaps] = 0
+    return sizes
 
 
 def _median(sizes: np.ndarray) -> np.ndarray:

@@ -28,6 +28,8 @@ FLAT_BEYOND, DOMINANT = 2.0, 0.8
 BACKGROUND = 1e-5
 # EM cannot raise a weight from zero, so each fit first spreads this share of every band's weights evenly.
 REVIVED = 0.01
+# A few steps without each component tell which is missed least, and only that trial is run to its end.
+EM_STEPS, TRIAL_STEPS = 40, 4
 # Beyond these, float32 overflows or underflows.
 LARGEST_RESIDUAL = 1e6
 LARGEST_LOG_POWER = 4.0
@@ -192,14 +194,14 @@ def fit_mixture(mixture: NoiseMixture, histogram: Histogram, limits: Limits) -> 
         score = penalised_likelihood(updated, histogram)
         return (updated, score), abs(score - state[1])
 
-    def settled(start: NoiseMixture) -> tuple[NoiseMixture, float]:
+    def settled(start: NoiseMixture, steps: int = EM_STEPS) -> tuple[NoiseMixture, float]:
         revived = replace(start, weights=(1 - REVIVED) * start.weights + REVIVED / start.sigmas.size)
-        return converge(step, (revived, -np.inf), tolerance=1e-5, max_iter=40).state
+        return converge(step, (revived, -np.inf), tolerance=1e-5, max_iter=steps).state
 
     best, score = settled(mixture)
     while (count := best.sigmas.size) > 1:
-        trials = [settled(best.only(np.arange(count) != dropped)) for dropped in range(count)]
-        smaller = max(trials, key=lambda trial: trial[1])
+        trials = [settled(best.only(np.arange(count) != dropped), TRIAL_STEPS) for dropped in range(count)]
+        smaller = settled(max(trials, key=lambda trial: trial[1])[0])
         if smaller[1] < score:
             break
         best, score = smaller

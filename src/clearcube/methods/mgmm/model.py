@@ -15,7 +15,7 @@ from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.linalg.principal import QUIETEST, SHORTEST_SIDE, Principal, analyse_cube, component_images
 from clearcube.methods import options
 from clearcube.methods.mgmm import variational
-from clearcube.methods.mgmm.spectra import ABSURD, SPIKE, Assigner, ComponentMoments
+from clearcube.methods.mgmm.spectra import SPIKE, Assigner, ComponentMoments
 from clearcube.methods.mgmm.variational import Posterior
 from clearcube.methods.mgmm.wishart import GaussianWishart, group_by_level, make_prior
 from clearcube.methods.unchanged import Unchanged
@@ -204,15 +204,15 @@ def fit(sample: Strip, request: Request) -> Model:
 
 def initial_posterior(start: Principal, components: int, strength: float) -> Posterior:
     """Priors scaled to the noise that the start found, and its components as the basis."""
-    residual = start.residual[~np.any(np.abs(start.residual) > ABSURD, axis=1)] / start.noise
-    sizes = np.abs(residual)
-    residual[
-        sizes > SPIKE * np.maximum(np.nan_to_num(sizes).clip(0, SPIKE).mean(axis=1, keepdims=True), 1)
-    ] = np.nan
-    shares, variances = group_by_level(residual / np.sqrt(1 - start.leverage), components)
+    residual = start.residual / start.noise.astype(np.float32)
+    sizes, gaps = np.abs(residual), np.isnan(residual)
+    usual = np.maximum(np.mean(np.where(gaps, 0, np.minimum(sizes, SPIKE)), axis=1, keepdims=True), 1)
+    gaps |= sizes > SPIKE * usual
+    residual[gaps] = np.nan
+    shares, variances = group_by_level(residual / np.sqrt(1 - start.leverage, dtype=np.float32), components)
     counts, directions = shares * start.rows, start.directions[:, : start.rank]
     # The residual shows nothing of the noise within the scene's subspace, which is taken to be white.
-    limited = np.nan_to_num(residual).clip(-OUTLIER, OUTLIER)
+    limited = np.where(gaps, 0, residual.clip(-OUTLIER, OUTLIER)).astype(np.float64)
     measured = (
         limited.T @ limited / len(limited) + directions @ directions.T + QUIETEST * np.eye(len(directions))
     )

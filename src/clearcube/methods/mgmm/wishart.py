@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import digamma, gammaln, logsumexp, multigammaln
+from scipy.special import digamma, gammaln, multigammaln
 
 from clearcube.engine.converge import converge
 
@@ -130,18 +130,26 @@ def group_by_level(residual: np.ndarray, most: int) -> tuple[np.ndarray, np.ndar
     long as the Bayesian information criterion improves. NaN marks a gap.
     """
     pixels, bands = residual.shape
-    present = (~np.isnan(residual)).astype(np.float64)
-    squares = np.nan_to_num(residual) ** 2
+    # float32 halves the memory that each step reads, and the steps are bound by that.
+    gaps = np.isnan(residual)
+    squares = np.where(gaps, 0, np.square(residual, dtype=np.float32))
+    # Only the pixels that have gaps differ in which bands they count.
+    gappy = np.flatnonzero(gaps.any(axis=1))
+    absent = gaps[gappy].astype(np.float32)
 
     def estimate(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # One imagined pixel of unit variance keeps a small component from collapsing.
         counts = shares.sum(axis=0) + 1
-        return counts / counts.sum(), (shares.T @ squares + 1) / (shares.T @ present + 1)
+        by_kind = shares.T.astype(np.float32)
+        seen = np.maximum(counts[:, None] - by_kind[:, gappy] @ absent, 1)
+        return counts / counts.sum(), (by_kind @ squares + 1) / seen
 
     def step(state: tuple[np.ndarray, np.ndarray]) -> tuple[tuple[np.ndarray, np.ndarray], float]:
         weights, variances = estimate(state[0])
-        joint = np.log(weights) - (squares @ (1 / variances.T) + present @ np.log(variances.T)) / 2
-        evidence = logsumexp(joint, axis=1)
+        logs = np.log(variances.T)
+        joint = np.log(weights) - (squares @ (1 / variances.T).astype(np.float32) + logs.sum(axis=0)) / 2
+        joint[gappy] += absent @ logs.astype(np.float32) / 2
+        evidence = np.logaddexp.reduce(joint, axis=1)
         return (np.exp(joint - evidence[:, None]), evidence), abs(np.mean(evidence - state[1]))
 
     (shares, evidence), _ = step((np.ones((pixels, 1)), np.zeros(pixels)))
