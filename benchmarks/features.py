@@ -18,8 +18,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from measuring import best_seconds, print_table
-from yardstick import mnf_seconds, realistic
+from measuring import best_seconds, cpu_seconds, print_table
+from yardstick import mnf_filter, realistic
 
 import clearcube
 from clearcube import methods, metrics, simulate
@@ -117,20 +117,22 @@ def make_inputs(size: str, folder: Path, all_rivals: bool) -> Inputs:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
-        "--sizes", nargs="+", default=["64x64x31", "100x100x200", "400x400x200"], metavar="ROWSxCOLSxBANDS"
+        "--sizes", nargs="+", default=["64x64x31", "100x100x200", "600x600x200"], metavar="ROWSxCOLSxBANDS"
     )
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
     parser.add_argument("--all-rivals", action="store_true", help="run the slow rivals on larger cubes too")
+    parser.add_argument("--cpu", action="store_true", help="count processor time, as on a busy machine")
     arguments = parser.parse_args()
+    seconds = cpu_seconds if arguments.cpu else best_seconds
     table: dict[str, dict[str, str]] = {YARDSTICK: {}}
     for size in arguments.sizes:
         with tempfile.TemporaryDirectory() as folder:
             inputs = make_inputs(size, Path(folder), arguments.all_rivals)
-            mnf = mnf_seconds(inputs.noisy)
+            mnf = seconds(partial(mnf_filter, inputs.noisy))
             table[YARDSTICK][size] = f"{mnf:.3g} s"
             for group in arguments.only:
                 for name, task in GROUPS[group](inputs):
-                    taken = best_seconds(task)
+                    taken = seconds(task)
                     table.setdefault(name, {})[size] = f"{taken:.3g} s, {taken / mnf:.2f}×"
                     print(size, name, table[name][size], file=sys.stderr)
     print_table(

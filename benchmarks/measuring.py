@@ -1,5 +1,6 @@
 """What the benchmarks share: a stopwatch, the thin SVD that times are quoted in, and a Markdown table."""
 
+import os
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -17,9 +18,27 @@ def timed(task: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[An
 
 def best_seconds(task: Callable[..., Any], *arguments: Any, **options: Any) -> float:
     """The time of one call, or the best of a few if they are short."""
+    return _best(lambda: timed(task, *arguments, **options)[1])
+
+
+def cpu_seconds(task: Callable[[], Any]) -> float:
+    """As `best_seconds`, in the processor time of this process and its children."""
+
+    def spent() -> float:
+        return time.process_time() + os.times().children_user + os.times().children_system
+
+    def once() -> float:
+        started = spent()
+        task()
+        return spent() - started
+
+    return _best(once)
+
+
+def _best(measure: Callable[[], float]) -> float:
     times: list[float] = []
     while len(times) < REPEATS and min(times, default=0) < REPEAT_BELOW_SECONDS:
-        times.append(timed(task, *arguments, **options)[1])
+        times.append(measure())
     return min(times)
 
 

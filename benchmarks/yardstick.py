@@ -23,9 +23,10 @@ def realistic(size: str) -> tuple[np.ndarray, np.ndarray]:
     return clean, add_noise(clean, SENSOR)
 
 
-def mnf_seconds(cube: np.ndarray) -> float:
-    def filtered() -> np.ndarray:
-        transform = spectral.mnf(spectral.calc_stats(cube), spectral.noise_from_diffs(cube))
-        return transform.denoise(cube, num=MNF_COMPONENTS)
+def mnf_filter(cube: np.ndarray) -> np.ndarray:
+    transform = spectral.mnf(spectral.calc_stats(cube), spectral.noise_from_diffs(cube))
+    return transform.denoise(cube, num=MNF_COMPONENTS)
 
-    return best_seconds(filtered)
+
+def mnf_seconds(cube: np.ndarray) -> float:
+    return best_seconds(mnf_filter, cube)
