@@ -3,7 +3,7 @@
 faults    impulses, dead lines and gaps
 stripes   an offset for each line
 noise     the noise's spectrum, colour and growth with brightness
-pyramid   the patch prior at two sizes
+pyramid   the patch prior at three sizes
 fit, model  learning these from a sample, and applying them to strips
 """
 

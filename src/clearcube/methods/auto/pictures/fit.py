@@ -1,5 +1,8 @@
 """Learn a picture's faults, stripes, noise and prior from a sample, in that order."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg, ndimage
 
@@ -32,15 +35,13 @@ def fit_picture(sample: Strip, request: Request) -> PictureModel:
     for axis, lines in enumerate(("columns", "rows")):
         if (found := LineOffsets.learn(tiles, axis)) is not None:
             stripes.append(found)
-            tiles -= np.stack([found.offsets(found.steps(tile)) for tile in tiles])
-            findings.append(
-                Finding(f"offset stripes along {lines}", _where(found.size), found.size[found.size > 0])
-            )
+            offsets = np.stack([found.offsets(found.steps(tile)) for tile in tiles])
+            tiles -= offsets
+            size = np.sqrt(np.mean(offsets**2, axis=(0, 1, 2)))
+            findings.append(Finding(f"offset stripes along {lines}", _where(size), size[size > 0]))
 
-    darkest, brightest = given.min(axis=(0, 1)), given.max(axis=(0, 1))
-    blank = flat_areas(given, 3)[..., 0] & ((given == darkest) | (given == brightest)).all(axis=2)
     present = ndimage.uniform_filter(missing.any(axis=2), 3, output=np.float32) < 0.8
-    valid = (present & ~blank).reshape(stacked)
+    valid = (present & ~_blank(given)).reshape(stacked)
     learned = learn_noise(tiles, valid)
     spectrum, curve = learned or (np.tile(c.NOISE_FLOOR**2 * np.eye(bands), (c.BLOCK + 1, 1, 1)), EVEN)
     level = np.stack([noise_level(tile, curve) for tile in tiles])
@@ -54,8 +55,7 @@ def fit_picture(sample: Strip, request: Request) -> PictureModel:
     pyramid, noise, left = None, np.zeros(bands), np.zeros(bands)
     if learned is not None or request.noise is not None:
         pyramid, noise = Pyramid.learn(tiles, level, valid, lags), np.diag(covariance) ** 0.5
-        some = np.s_[len(tiles) // 2, request.tile_rows // 2 : request.tile_rows // 2 + c.ERROR_ROWS]
-        left = np.asarray(pyramid.noise_in(tiles[some], level[some], 0, True)[1]).mean(axis=(0, 1)) ** 0.5
+        left = _error_left(pyramid, tiles, level)
         plain = {
             "noise that changes with brightness": np.ptp(np.log(np.quantile(level, [0.05, 0.95])))
             > np.log(c.NAMED_LEVELS),
@@ -66,8 +66,9 @@ def fit_picture(sample: Strip, request: Request) -> PictureModel:
 
     pixels = tiles[valid if valid.any() else ~valid][::3]
     mean, rank = pixels.mean(axis=0), request.rank or bands
-    directions = linalg.eigh((pixels - mean).T @ (pixels - mean), covariance)[1][:, ::-1]
-    halo = faults.halo + (c.STRIPE_REACH + 1) * bool(stripes) + (pyramid.halo if pyramid else 0) + c.FLAT_SIDE
+    scatter = np.atleast_2d(np.cov(pixels.T, bias=True))
+    directions = linalg.eigh(scatter, covariance)[1][:, ::-1]
+    halo = faults.halo + (c.STRIPE_REACH + c.LONE_REACH) * bool(stripes) + (pyramid.halo if pyramid else 0)
     return PictureModel(
         noise=noise,
         rank=rank,
@@ -76,15 +77,33 @@ def fit_picture(sample: Strip, request: Request) -> PictureModel:
         basis=covariance @ directions[:, :rank],
         centre=mean,
         findings=tuple(findings),
-        halo=halo,
+        halo=halo + c.FLAT_SIDE,
         faults=faults,
         stripes=tuple(stripes),
         curve=curve,
         pyramid=pyramid,
-        brightest=brightest,
+        brightest=given.max(axis=(0, 1)),
         projector=directions[:, :rank],
+        precision=np.linalg.pinv(scatter, hermitian=True),
         left=left,
     )
+
+
+def _blank(values: np.ndarray) -> np.ndarray:
+    """(rows, cols): areas at an end of the range, with their inlets between letters. They show no noise."""
+    ends = ((values == values.min(axis=(0, 1))) | (values == values.max(axis=(0, 1)))).all(axis=2)
+    paper = ndimage.binary_propagation(ends & flat_areas(values)[..., 0], mask=ends)
+    return paper | (ends & flat_areas(values, 3)[..., 0])
+
+
+def _error_left(pyramid: Pyramid, tiles: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """Each band's root mean square error, as the prior expects it in a few rows from all over the sample."""
+    places = (np.arange(c.ERROR_PLACES) + 0.5) / c.ERROR_PLACES * math.prod(level.shape[:2])
+    tops = (divmod(int(place), level.shape[1]) for place in places)
+    parts = (np.s_[tile, row : row + c.ERROR_ROWS] for tile, row in tops)
+    finest = replace(pyramid, half=None)
+    variance = np.vstack([np.asarray(finest.noise_in(tiles[at], level[at], 0, True)[1]) for at in parts])
+    return variance.mean(axis=(0, 1)) ** 0.5
 
 
 def _where(flags: np.ndarray) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ from scipy import stats
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host_float64
 from clearcube.engine.contract import Model, Restored, Strip, Wanted
+from clearcube.methods.auto.keep import KeptSpectra
 from clearcube.methods.auto.pictures import constants as c
 from clearcube.methods.auto.pictures.faults import Faults
 from clearcube.methods.auto.pictures.noise import LevelCurve
@@ -37,6 +38,8 @@ class PictureModel(Model):
     brightest: np.ndarray
     projector: np.ndarray
     """(bands, rank): from centred values to components in units of the noise."""
+    precision: np.ndarray
+    """The inverse covariance of the measured pixels, which a matched filter uses."""
     left: np.ndarray
     """The root mean square error expected in each denoised band."""
 
@@ -66,12 +69,18 @@ class PictureModel(Model):
         strength = wanted.strength * ("denoise" in wanted.steps)
         noise *= -strength
         noise += values if "destripe" in wanted.steps else filled
+        passing = np.zeros_like(self.precision)
+        if wanted.keep is not None:
+            kept = KeptSpectra.of(wanted.keep, self.precision)
+            noise += kept.signal(filled - noise)
+            passing = kept.filters @ kept.spectra
         if replaced is not None and "repair" not in wanted.steps:
             flat, replaced = flat | replaced, None
         uncertainty = None
         if wanted.uncertainty:
             measured = (level[..., None] * asarray_like(values, self.noise)) ** 2
             variance = variance + (1 - strength) ** 2 * xp.abs(measured - variance)
+            variance += strength**2 * band_matmul(measured, passing**2)
             if replaced is not None:
                 variance = xp.where(replaced, variance + asarray_like(values, self.faults.own), variance)
             uncertainty = xp.sqrt(variance)

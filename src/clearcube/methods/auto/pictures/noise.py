@@ -17,7 +17,7 @@ from clearcube.methods.auto.prior.patches import window_sums
 DOWN, ACROSS = np.indices((c.BLOCK, c.BLOCK)).reshape(2, -1)
 RADIUS = np.hypot(DOWN, ACROSS)
 RING = np.minimum(np.rint(RADIUS), c.BLOCK).astype(int)
-LOW, MIDDLE, FINE = slice(2, 4), slice(3, 5), slice(6, None)
+LOW, MIDDLE, HIGH, FINE = slice(2, 4), slice(3, 5), slice(5, 7), slice(7, None)
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,22 @@ def learn_noise(tiles: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, Leve
     if clear.sum() < c.FEWEST_BLOCKS:
         return None
     blocks = sliding_window_view(tiles, (c.BLOCK, c.BLOCK), axis=(1, 2))[:, ::step, ::step][clear]
+    low, high = (end(tiles, axis=(0, 1, 2))[:, None, None] for end in (np.min, np.max))
+    unclipped = ((blocks == low) | (blocks == high)).mean(axis=(2, 3)).max(axis=1) < c.CLIPPED_SHARE
     blocks = fft.dctn(blocks, axes=(2, 3), norm="ortho").reshape(len(blocks), -1, RING.size)
     blocks = np.ascontiguousarray(np.moveaxis(blocks, 2, 0))
     brightness = blocks[0].mean(axis=1) / c.BLOCK
+    # The bands are weighed alike by their finest detail, whatever their contrast.
+    unit = np.mean(np.abs(blocks[HIGH.start <= RING]), axis=(0, 1)) + c.NOISE_FLOOR
+    unit /= unit.mean()
+    blocks /= unit
     curve = _level_curve(blocks, brightness)
     blocks /= curve.at(brightness)[:, None]
     spectrum = _spectrum(blocks)
+    # A clipped band is calm but shows too little noise. It may also be the darkest, and so the noisiest.
+    if max(c.FEWEST_UNCLIPPED * unclipped.size, c.FEWEST_BLOCKS) <= unclipped.sum() < unclipped.size:
+        spectrum += of_eigenvalues(lambda e: e.clip(0), _spectrum(blocks[:, unclipped]) - spectrum)
+    spectrum *= np.outer(unit, unit)
     return (spectrum, curve) if np.trace(spectrum[-1]) > 4 * tiles.shape[3] * c.NOISE_FLOOR**2 else None
 
 
@@ -93,8 +103,9 @@ def _level_curve(blocks: np.ndarray, brightness: np.ndarray) -> LevelCurve:
     """From the frequencies and colours in which texture is weakest beside the noise."""
     calm, busy = _calm_and_busy(blocks)
     precision = np.linalg.inv(calm + c.TEXTURE_WEIGHT * of_eigenvalues(lambda e: e.clip(0), busy - calm))
-    weight = (precision @ calm @ precision)[RING[1:]].astype(np.float32)
-    energy = np.vecdot(blocks[1:] @ weight, blocks[1:]).sum(axis=0)
+    weight = precision @ of_eigenvalues(lambda e: np.sqrt(e.clip(0)), calm)
+    weighted = blocks[1:] @ weight[RING[1:]].astype(np.float32)
+    energy = np.vecdot(weighted, weighted).sum(axis=0)
     bins = np.array_split(np.argsort(brightness), np.clip(len(energy) // c.BIN_BLOCKS, 1, c.BRIGHTNESS_BINS))
     knots = [float(brightness[each].mean()) for each in bins]
     levels = np.sqrt([np.quantile(energy[each], c.LEVEL_QUANTILE) + c.NOISE_FLOOR for each in bins])
@@ -111,19 +122,23 @@ def _spectrum(blocks: np.ndarray) -> np.ndarray:
     variance, directions = _factor_analysis(calm[FINE].mean(axis=0))
     power = np.einsum("rij,ik,jk->rk", calm, directions, directions)
     weakest = power[:, : max(bands // 3, 1)].mean(axis=1)
-    mixed = weakest[LOW].mean() > c.CAMERA_RATIO * weakest[-1] or power[-1, -1] > c.GREY_RATIO * weakest[-1]
+    interpolated = bands == 3 and weakest[LOW].mean() > c.CAMERA_RATIO * weakest[-1]
+    grey_copies = bands == 3 and power[-1, -1] > c.GREY_RATIO * weakest[-1]
     # Only interpolated colours share their noise. Other bands bear witness to each other's.
-    camera = bands == 1 or (bands == 3 and mixed)
+    camera = bands == 1 or interpolated or grey_copies
     witness = np.linalg.solve(calm[MIDDLE].mean(axis=0), grey) if camera else directions[:, 0]
     if not camera:
         calm = weakest[:, None, None] * np.diag(variance)
-    orientation = _orientation(blocks @ witness.astype(np.float32))
+    seen = blocks @ witness.astype(np.float32)
+    contrast = np.sum(seen[(RADIUS > 0) & (RADIUS <= 2)] ** 2, axis=0)
+    seen = seen[:, contrast <= np.quantile(contrast, c.CALM_SHARE)]
+    orientation, even = _orientation(seen), np.clip(_evenness(seen) / c.EVEN_RATIO, c.NOISE_FLOOR, 1)
     coarse_trust, fine_trust = (
-        np.interp(orientation, ends, [1, c.NOISE_FLOOR]) ** 2
+        even * np.interp(orientation, ends, [1, c.NOISE_FLOOR]) ** 2
         for ends in (c.COARSE_ORIENTATION, c.FINE_ORIENTATION)
     )
     measured = 1 / (np.linalg.inv(calm) @ grey @ grey)
-    if measured[MIDDLE].mean() < c.COARSE_RATIO * measured[-1] and not (camera and bands == 3):
+    if measured[HIGH].mean() < c.COARSE_RATIO * measured[-1] and not interpolated:
         return np.tile(
             fine_trust * calm[FINE].mean(axis=0) + c.NOISE_FLOOR**2 * np.eye(bands), (len(calm), 1, 1)
         )
@@ -160,12 +175,19 @@ def _factor_analysis(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _orientation(blocks: np.ndarray) -> float:
-    """How much the calm ones of (frequencies, blocks) differ in the direction of their fine grain."""
-    contrast = np.sum(blocks[(RADIUS > 0) & (RADIUS <= 2)] ** 2, axis=0)
-    energy = blocks[:, contrast <= np.quantile(contrast, c.CALM_SHARE)] ** 2
+    """How much (frequencies, blocks) differ in the direction of their fine grain."""
+    energy = blocks**2
     energy /= energy.mean(axis=1, keepdims=True) + c.NOISE_FLOOR**2
     grain = (RADIUS > 2) & (RADIUS < c.BLOCK - 0.95)
     down, across = (
         energy[grain & (a > b + 1)].sum(axis=0) + 0.5 for a, b in ((DOWN, ACROSS), (ACROSS, DOWN))
     )
     return float(np.log(down / across).std())
+
+
+def _evenness(blocks: np.ndarray) -> float:
+    """The variance of the quietest 2 × 2 pixels over the mean, in a typical one of (frequencies, blocks)."""
+    pixels = fft.idctn(blocks.reshape(c.BLOCK, c.BLOCK, -1), axes=(0, 1), norm="ortho")
+    variance = sliding_window_view(pixels, (2, 2), axis=(0, 1)).var(axis=(3, 4)).reshape(-1, blocks.shape[1])
+    quietest = np.quantile(variance, c.EVEN_QUANTILE, axis=0)
+    return float(np.median(quietest / (variance.mean(axis=0) + c.NOISE_FLOOR**2)))

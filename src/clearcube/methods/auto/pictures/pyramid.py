@@ -1,4 +1,4 @@
-"""The patch prior at full and at half size: a patch twice as wide reaches the blotches of coarse noise."""
+"""The patch prior at full, half and quarter size: a wider patch reaches the blotches of coarse noise."""
 
 import math
 from dataclasses import dataclass
@@ -24,21 +24,27 @@ class Pyramid:
 
     @classmethod
     def learn(
-        cls, tiles: np.ndarray, level: np.ndarray, valid: np.ndarray, lags: np.ndarray, *, halve: bool = True
+        cls,
+        tiles: np.ndarray,
+        level: np.ndarray,
+        valid: np.ndarray,
+        lags: np.ndarray,
+        halvings: int = c.HALVINGS,
     ) -> "Pyramid":
         """From (tiles, rows, cols, bands), whose noise has the autocovariance `lags` × `level`²."""
         centre = len(lags) // 2
         whiten = of_eigenvalues(lambda values: values**-0.5, lags[centre, centre])
         side = int(np.clip(round(math.sqrt(c.PATCH_VALUES / tiles.shape[3])), *c.SIDES))
         prior = learn_prior(band_matmul(tiles, whiten), level, valid, whiten @ lags @ whiten, side=side)
-        if not halve or min(valid.shape[1:]) < 2 * c.SMALLEST_HALF:
+        if not halvings or min(valid.shape[1:]) < 2 * c.SMALLEST_HALF:
             return cls(whiten, prior, None)
         binning = np.outer([1, 2, 1], [1, 2, 1])[..., None, None] / 16
-        lags = ndimage.convolve(lags, binning, mode="constant")[centre % 2 :: 2, centre % 2 :: 2]
+        lags = np.pad(lags, [(centre, centre)] * 2 + [(0, 0)] * 2)
+        lags = ndimage.convolve(lags, binning, mode="constant")[::2, ::2]
         tiles, level, shares = (
             np.stack([*map(_halved, part)]) for part in (tiles, level, valid.astype(np.float32))
         )
-        return cls(whiten, prior, cls.learn(tiles, level, shares == 1, lags, halve=False))
+        return cls(whiten, prior, cls.learn(tiles, level, shares == 1, lags, halvings - 1))
 
     @property
     def halo(self) -> int:
@@ -55,7 +61,7 @@ class Pyramid:
         del white
         if self.half is not None:
             small, small_level, found = (_halved(part, start % 2) for part in (values, level, noise))
-            missed = self.half.noise_in(small, small_level, 0, False)[0] - found
+            missed = self.half.noise_in(small, small_level, start // 2, False)[0] - found
             rows, cols = np.arange(noise.shape[0]) + start % 2, np.arange(noise.shape[1])
 
             def add(some: slice) -> None:
