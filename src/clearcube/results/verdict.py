@@ -133,9 +133,9 @@ def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = F
     expected = np.where(scale > 0, np.hypot(found, rounding), np.nan)
     with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
         removed = (removed / expected.astype(kept.dtype)).astype(np.float32, copy=False)
+        wrong = _wrong_repairs(repaired, kept, np.isfinite(removed), expected)
         kept = ((kept - offset.astype(kept.dtype)) / scale.astype(kept.dtype)).astype(np.float32, copy=False)
         seen = np.isfinite(removed)
-        wrong = _wrong_repairs(repaired / scale, kept, seen, expected / scale)
         removed, kept = _winsorized(removed, seen), _winsorized(kept, seen)
         count = seen.sum(axis=(0, 1))
         size, shift = np.sqrt(_dot(removed, removed) / count), -removed.sum(axis=(0, 1)) / count
@@ -210,10 +210,13 @@ def _wrong_repairs(repaired: np.ndarray, kept: np.ndarray, seen: np.ndarray, noi
         below, band, above = denoised[index : index + 3]
         at, sound = large[..., band], seen[..., [below, band, above]].all(axis=2)
         if sound.any():
-            after = kept[..., [below, above]] - kept[..., [band]]
-            usual = np.hypot(np.quantile(np.abs(after[sound]), 2 / 3, axis=0), noise[band])
-            before = after[at] - repaired[at, band, None]
-            worse = np.all(np.abs(after[at]) - np.abs(before) > WRONG_REPAIR * usual, axis=1)
+            steps = kept[..., [below, above]] - kept[..., [band]]
+            typical = np.median(steps[sound], axis=0)
+            usual = np.hypot(np.quantile(np.abs(steps[sound] - typical), 2 / 3, axis=0), noise[band])
+            # A dark pixel has none of the scene's typical step between bands, so both must agree.
+            after = np.stack([steps[at], steps[at] - typical])
+            before = after - repaired[at, band, None]
+            worse = np.all(np.abs(after) - np.abs(before) > WRONG_REPAIR * usual, axis=(0, 2))
             if worse.sum() >= max(FEWEST_WRONG, worse.size / 2):
                 wrong[at, band] = worse * np.abs(repaired[at, band]) / noise[band]
     return wrong
