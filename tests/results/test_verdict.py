@@ -103,6 +103,17 @@ def test_thin_stripes_that_count_as_noise_are_no_structure(good):
         assert removing(good, 0.3 * NOISE + SIGMA * (stripes - stripes.mean(axis=0))).looks_like_noise
 
 
+def test_a_road_that_was_taken_for_stripes_is_doubted_and_stripes_as_strong_are_not(good):
+    rng, (row, col) = np.random.default_rng(0), np.indices(CLEAN.shape[:2])
+    line = col + row // 3
+    road = (np.abs(line - 50) < 5)[..., None] * np.linspace(1, 2, 30)
+    of_detectors, shared_by_bands = rng.normal(size=(120, 30))[line], rng.normal(size=(120, 1))[col]
+    for pattern, kinds in ((road, ["stripes"]), (of_detectors, []), (shared_by_bands * np.ones(30), [])):
+        stripes = 5 * SIGMA * (pattern - pattern.mean(axis=(0, 1))) / pattern.std(axis=(0, 1))
+        found = Finding("stripes", tuple(BANDS), 5 * SIGMA / good.plan.units.scale)
+        assert [doubt.kind for doubt in removing(finding(good, found), NOISE + stripes).doubts] == kinds
+
+
 def test_a_repair_that_makes_a_spike_is_doubted_and_one_that_removes_it_is_not(good):
     hit = np.zeros(CLEAN.shape, bool)
     hit[50:70, 2:12, 7] = True

@@ -23,6 +23,8 @@ STANDARD_ERRORS = 4
 BANDING = 4
 # Stripes are broad past this correlation at `LAG`, and lines of fewer pixels than this cannot show any.
 BROAD, SHORTEST_STRIPE = 0.75, 16
+# Stripes that most bands share, at this many times the noise, are more often a road or an edge.
+SCENE_LIKE_STRIPES = 3
 # Values are held within this many deviations, so that a few impulses do not speak for a band.
 WINSOR = 4
 # A repair is wrong if it moves a value this many deviations away from the bands on both sides.
@@ -79,7 +81,7 @@ class Doubt:
     """One way in which what was removed is unlike noise."""
 
     kind: str
-    """"excess", "structure", "shift" or "repair"."""
+    """"excess", "structure", "shift", "stripes" or "repair"."""
     bands: tuple[int, ...]
     worst_band: int
     size: float
@@ -140,10 +142,14 @@ def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = F
         count = seen.sum(axis=(0, 1))
         size, shift = np.sqrt(_dot(removed, removed) / count), -removed.sum(axis=(0, 1)) / count
         removed += seen * shift.astype(np.float32)
-        shared = _between_pixels(_without_thin_stripes(removed, seen, lattice), seen, lattice)
+        broad = _without_thin_stripes(removed, seen, lattice)
+        shared = _between_pixels(broad, seen, lattice)
         stripes = ((found / expected) ** 2 - (fitted.noise / expected) ** 2).clip(0)
         power = np.fmax(_along_scene(removed, kept, seen), shared.max(axis=0))
         structure = np.sqrt((power - BANDING * stripes).clip(0))
+        # The stripes are the fit's own claim, so they cannot excuse themselves here.
+        alike = np.sqrt(np.minimum(_between_bands(broad, count), stripes))
+        alike *= expected / np.hypot(fitted.noise, rounding)
         margin = STANDARD_ERRORS * size / np.sqrt(count)
         assured = {"excess": size - margin, "structure": structure, "shift": np.abs(shift) - margin}
         left = np.fmax(_noise_left(fitted), fitted.noise - size * expected)
@@ -157,6 +163,9 @@ def judge(fitted: Fitted, lattice: Lattice, sample: Sample, *, rounded: bool = F
             if kind != "structure" or not by_cell.any():
                 by_cell = _cell_power(removed[..., bands], lattice)
             doubts.append(_doubt(kind, bands, sizes[kind], int(by_cell.argmax()), fitted, lattice.shape))
+    if (bands := np.flatnonzero(alike > SCENE_LIKE_STRIPES)).size > np.count_nonzero(count) / 2:
+        cell = int(_cell_power(removed[..., bands], lattice).argmax())
+        doubts.append(_doubt("stripes", bands, alike, cell, fitted, lattice.shape))
     if (bands := np.flatnonzero(wrong.any(axis=(0, 1)))).size:
         cell = int(_cell_power(wrong[..., bands], lattice).argmax())
         doubts.append(_doubt("repair", bands, wrong.max(axis=(0, 1)), cell, fitted, lattice.shape))
@@ -244,6 +253,15 @@ def _without_thin_stripes(removed: np.ndarray, seen: np.ndarray, lattice: Lattic
     return removed
 
 
+def _between_bands(removed: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """The power that each band shares with the next that was seen; the last, with the one before."""
+    shared, bands = np.zeros(count.size), np.flatnonzero(count)
+    if bands.size > 1:
+        others = np.append(bands[1:], bands[-2])
+        shared[bands] = _dot(removed[..., bands], removed[..., others]).clip(0) / count[bands]
+    return shared
+
+
 def _between_pixels(removed: np.ndarray, seen: np.ndarray, lattice: Lattice) -> np.ndarray:
     """(cells + 1, bands): the power that pixels surely share along both diagonals, by cell and in all."""
     (top, bottom, down), (left, right, across) = map(_pairs, (lattice.rows, lattice.cols), lattice.shape)
@@ -291,6 +309,7 @@ def _doubt(
         "excess": f"It is too large {where}, {times}",
         "structure": f"It holds scene structure {where}, {times}",
         "shift": f"It shifts the level {where}, by {times}",
+        "stripes": f"It holds stripes that may be scene, since they are alike {where}, {times}",
         "repair": f"It includes wrong repairs, which leave spikes {where}, {times}",
     }[kind]
     text = f"{what}, most of all in rows {rows[0]} to {rows[1]}, columns {cols[0]} to {cols[1]}."
