@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace, to_host, zeros
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace, zeros
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise
-from clearcube.methods.auto.prior.patches import by_pieces, window_sums
-from clearcube.methods.auto.scatter import take_pixels
+from clearcube.methods.auto.prior.patches import window_sums
+from clearcube.methods.auto.scatter import put_rows
 
 
 @dataclass(frozen=True)
@@ -35,35 +35,35 @@ class NoiseCheck:
     def evidence(self, removed: Array, scale: Array) -> Array:
         """(..., windows): the sums over each window of bands, in units of the pixel's noise."""
         sums = band_matmul(removed, self.filters)
-        sums /= scale[..., None]
+        sums *= 1 / scale[..., None]
         return sums
 
-    def kept(self, evidence: Array) -> tuple[np.ndarray, Array]:
-        """The flat places of the pixels of which something stays, and the share of each of their values."""
-        xp, (rows, cols, windows) = namespace(evidence), evidence.shape
-        beyond = zeros(evidence, (rows, cols, len(c.CHECK_SIDES)), xp.bool)
-        by_pieces(self._beyond, [beyond], evidence, halo=max(c.CHECK_SIDES) - 1)
-        beyond = to_host(beyond)
-        shares, covered = [zeros(evidence, (1, windows))], []
-        for index, side in enumerate(c.CHECK_SIDES):
-            square = (np.arange(side)[:, None] * cols + np.arange(side)).ravel()
-            members = np.flatnonzero(beyond[..., index]) + square[:, None]
-            sums = sum(take_pixels(evidence, places) for places in members)
+    def beyond(self, evidence: Array) -> Array:
+        """(rows, cols, sides): whether the square that begins at each pixel may be beyond a limit."""
+        xp = namespace(evidence)
+        beyond = zeros(evidence, (*evidence.shape[:2], len(c.CHECK_SIDES)), xp.bool)
+        for index, sums in enumerate(_pooled(evidence)):
+            over = xp.vecdot(sums, sums) > float(self.power[index])
+            over |= xp.any(xp.abs(sums) > float(self.peak[index]), axis=2)
+            beyond[: over.shape[0], : over.shape[1], index] = over
+        return beyond
+
+    def stays(self, evidence: Array, pixels: np.ndarray, squares: list[np.ndarray]) -> Array:
+        """(pixels, bands): the share of each value that the check claims, from `squares_of`."""
+        xp = namespace(evidence)
+        kept = zeros(evidence, evidence.shape)
+        for index, members in enumerate(squares):
+            slots = np.searchsorted(pixels, members)
+            sums = sum(xp.take(evidence, asarray_like(evidence, each), axis=0) for each in slots)
             size = xp.maximum(
                 sums**2 / float(self.peak[index]) ** 2,
                 xp.vecdot(sums, sums)[:, None] / float(self.power[index]),
             )
             # The share rises from the limit, so that a small change in the data makes no pixel jump.
-            first = sum(part.shape[0] for part in shares)
-            shares.append(bounded((size - 1) * c.CHECK_STEEPNESS, 0.0, 1.0))
-            covered += [(places, first + np.arange(places.size)) for places in members if places.size]
-        pixels = np.unique(np.concatenate([np.zeros(0, np.intp), *(places for places, _ in covered)]))
-        table, kept = xp.concat(shares), zeros(evidence, (pixels.size, windows))
-        for places, squares in covered:
-            slots = np.zeros(pixels.size, np.intp)
-            slots[np.searchsorted(pixels, places)] = squares
-            kept = xp.maximum(kept, xp.take(table, asarray_like(table, slots), axis=0))
-        return pixels, xp.minimum(kept @ asarray_like(kept, self.windows), 1.0)
+            share = bounded((size - 1) * c.CHECK_STEEPNESS, 0.0, 1.0)
+            for each in slots if slots.size else ():
+                put_rows(kept, each, xp.maximum(share, xp.take(kept, asarray_like(kept, each), axis=0)))
+        return xp.minimum(kept @ asarray_like(kept, self.windows), 1.0)
 
     def restored(self, removed: Array, stays: Array, scale: Array) -> Array:
         """What goes back of (pixels, bands) spectra: their smooth part, and of the rest all but its noise."""
@@ -73,18 +73,14 @@ class NoiseCheck:
         noise = xp.sum(stays, axis=1, keepdims=True) * scale**2
         return stays * (removed - rest * xp.minimum(noise / (energy + 1e-30), 1.0))
 
-    def _beyond(self, evidence: Array) -> tuple[Array]:
-        """(rows, cols, sides): whether the square that begins at each pixel is beyond a limit."""
-        xp = namespace(evidence)
-        beyond = zeros(evidence, (*evidence.shape[:2], len(c.CHECK_SIDES)), xp.bool)
-        for index, sums in enumerate(_pooled(evidence)):
-            squares = sums**2
-            energy = band_matmul(squares, np.ones((squares.shape[2], 1)))[..., 0]
-            over = (xp.max(squares, axis=2) > float(self.peak[index]) ** 2) | (
-                energy > float(self.power[index])
-            )
-            beyond[: over.shape[0], : over.shape[1], index] = over
-        return (beyond,)
+
+def squares_of(beyond: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The flat places of all pixels in the squares, and for each side the (members, squares) places."""
+    squares = []
+    for index, side in enumerate(c.CHECK_SIDES):
+        square = (np.arange(side)[:, None] * beyond.shape[1] + np.arange(side)).ravel()
+        squares.append(np.flatnonzero(beyond[..., index]) + square[:, None])
+    return np.unique(np.concatenate([members.ravel() for members in squares])), squares
 
 
 def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid: np.ndarray) -> NoiseCheck:

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, assign, band_matmul, namespace
+from clearcube.engine.arrays import Array, asarray_like, assign, band_matmul, namespace, to_host, zeros
 from clearcube.engine.contract import STEPS, Model, Restored, Strip, Wanted
-from clearcube.engine.threads import blocks, by_blocks, parallel_map
+from clearcube.engine.threads import blocks, parallel_map
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.check import NoiseCheck
+from clearcube.methods.auto.check import NoiseCheck, squares_of
 from clearcube.methods.auto.faults import FaultMixture
 from clearcube.methods.auto.findings import stripe_findings
 from clearcube.methods.auto.keep import KeptSpectra
 from clearcube.methods.auto.pixel_noise import PixelNoise
 from clearcube.methods.auto.prior import PatchPrior
+from clearcube.methods.auto.prior.patches import by_pieces
 from clearcube.methods.auto.repair import Projection, project
 from clearcube.methods.auto.scatter import put_pixels, take_pixels
 from clearcube.methods.auto.sensor import (
@@ -60,7 +61,7 @@ class CubeModel(Model):
         # A signal to keep is no evidence of a stripe or a fault.
         judge = subspace if wanted.keep is None else subspace.widened(wanted.keep.T, c.KEPT_VARIANCE)
         broken, highlights = self._broken(strip)
-        gaps, centred = any_of(strip.missing, broken, highlights), self._centred(values, self.columns)
+        gaps, centred = any_of(strip.missing, broken, highlights), self._centred(values)
         for direction in self.directions:
             if direction != COLUMNS:
                 destripe(judge, centred, gaps, direction, self.contrast)
@@ -102,16 +103,23 @@ class CubeModel(Model):
         if not np.isfinite(ceiling).any():
             return any_of(dead, stuck), None
         highlights = find_highlights(at_levels(strip.values, ceiling[None]))
-        return any_of(None if dead is None else dead & ~highlights, stuck), highlights
+        return any_of(dead if dead is None or highlights is None else dead & ~highlights, stuck), highlights
 
-    def _centred(self, values: Array, columns: Stripes | None) -> Array:
-        centred, mean = namespace(values).empty_like(values), asarray_like(values, self.subspace.mean)
+    def _centred(self, values: Array) -> Array:
+        """Less the mean, and less the stripes along whole columns."""
+        xp, columns = namespace(values), self.columns
+        offset = asarray_like(values, self.subspace.mean + (0 if columns is None else columns.offset))
+        response = (
+            None if columns is None or columns.response is None else asarray_like(values, columns.response)
+        )
+        centred = xp.empty_like(values)
 
         def centre(rows: slice) -> None:
-            part = values[rows, ...] - mean
-            if columns is not None:
-                columns.remove(part)
-            centred[rows, ...] = part
+            part = centred[rows, ...]
+            part[...] = values[rows, ...]
+            part -= offset
+            if response is not None:
+                part *= response
 
         parallel_map(centre, blocks(values))
         return centred
@@ -126,33 +134,39 @@ class CubeModel(Model):
         )
         loudest = self.pixel_noise.loudest(seen.roughness, scale)
 
-        def rebuild(spectra: Array, images: Array, loudest: Array, known: Array) -> tuple[Array, Array]:
-            scene = band_matmul(images, subspace.synthesis)
-            if seen.faults is not None:
-                # A pixel that was hardly measured has no measurement to keep.
-                assign(spectra, scene, where=known[..., None] < c.HARDLY_KNOWN)
-            removed = spectra - scene
-            evidence = self.check.evidence(removed, loudest)
+        def rebuild(spectra: Array, images: Array, loudest: Array) -> tuple[Array, Array]:
+            removed = band_matmul(images, -subspace.synthesis)
+            removed += spectra
+            beyond = self.check.beyond(self.check.evidence(removed, loudest))
             removed *= self._residual_kept - 1
             removed += spectra
             removed += mean
-            return removed, evidence
+            return removed, beyond
 
-        cube, evidence = by_blocks(rebuild, spectra, images, loudest, seen.known)
+        if seen.repaired is not None:
+            # A pixel that was hardly measured has no measurement to keep.
+            places, known = seen.repaired.places, take_pixels(seen.known[..., None], seen.repaired.places)
+            scene = band_matmul(take_pixels(images, places), subspace.synthesis)
+            put_pixels(spectra, places, xp.where(known < c.HARDLY_KNOWN, scene, take_pixels(spectra, places)))
+        cube, beyond = xp.empty_like(spectra), zeros(spectra, (*scale.shape, len(c.CHECK_SIDES)), xp.bool)
+        by_pieces(rebuild, [cube, beyond], spectra, images, loudest, halo=(0, max(c.CHECK_SIDES) - 1))
         uncertainty = None if variance is None else self._error_variance(images, variance, scale, seen)
-        pixels, stays = self.check.kept(evidence)
+
+        pixels, squares = squares_of(to_host(beyond))
         if pixels.size:
-            before, after = take_pixels(spectra, pixels) + mean, take_pixels(cube, pixels)
-            put_pixels(
-                cube,
-                pixels,
-                after + self.check.restored(before - after, stays, take_pixels(scale[..., None], pixels)),
-            )
+            after, level = take_pixels(cube, pixels), take_pixels(scale[..., None], pixels)
+            removed = take_pixels(spectra, pixels) + mean - after
+            loud = take_pixels(loudest[..., None], pixels)[:, 0] * (1 - self._residual_kept)
+            stays = self.check.stays(self.check.evidence(removed, loud), pixels, squares)
+            put_pixels(cube, pixels, after + self.check.restored(removed, stays, level))
             if uncertainty is not None:
-                noise = take_pixels(scale[..., None], pixels) * asarray_like(cube, self.noise)
+                noise = level * asarray_like(cube, self.noise)
                 put_pixels(uncertainty, pixels, take_pixels(uncertainty, pixels) + (stays * noise) ** 2)
-        if seen.rare is not None:
-            assign(cube, spectra + mean, where=seen.rare)
+        if seen.repaired is not None:
+            places, rare = seen.repaired.places, seen.repaired.rare
+            put_pixels(
+                cube, places, xp.where(rare, take_pixels(spectra, places) + mean, take_pixels(cube, places))
+            )
         if self.kept_rank is not None:
             strongest = band_matmul(cube - mean, subspace.analysis[:, : self.kept_rank])
             cube = band_matmul(strongest, subspace.synthesis[: self.kept_rank]) + mean
@@ -165,7 +179,7 @@ class CubeModel(Model):
     @property
     def _residual_kept(self) -> float:
         """The more components lie above the noise edge, the more of the scene lies just under it."""
-        return float(np.clip((self.subspace.rank / c.RESIDUAL_RANK) ** 2, *c.RESIDUAL_KEPT))
+        return float(np.clip((self.subspace.rank / c.RESIDUAL_RANK) ** 3, *c.RESIDUAL_KEPT))
 
     def _error_variance(self, images: Array, variance: Array, scale: Array, seen: Projection) -> Array:
         """The posterior's, plus the errors of the learned directions and the scene that lies outside them."""

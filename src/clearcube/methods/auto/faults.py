@@ -4,13 +4,15 @@ discrepancy ~ (1 − rate) · N(0, core² · spread² · (1 + slope · predictio
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import special
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace
 from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.scatter import update_rows
+from clearcube.methods.auto.sensor import any_of
 from clearcube.methods.auto.subspace import Subspace
 
 
@@ -50,28 +52,33 @@ class FaultMixture:
 def impute(subspace: Subspace, spectra: Array, unknown: Array, steps: int) -> tuple[Array, Array]:
     """Centred `spectra` with the unknown values at their conditional mean, and the discrepancies then.
 
-    Conjugate gradients on the precision of the unknown values, for all pixels at once.
+    Conjugate gradients on the precision of the unknown values, for all pixels at once, and in place.
     """
     xp, unit = namespace(spectra), asarray_like(spectra, subspace.unpredictable)
+
+    def descend(
+        steps: int, spectra: Array, discrepancy: Array, direction: Array, left: Array, unknown: Array
+    ) -> tuple[Array, Array]:
+        for step in range(steps):
+            if isinstance(left, np.ndarray) and (going := left[:, 0] > c.IMPUTE_TOLERANCE).mean() < 0.5:
+                rest = partial(descend, steps - step)
+                return update_rows(going, rest, (spectra, discrepancy), direction, left, unknown)
+            move = direction * unit
+            image = subspace.discrepancy(move)
+            length = left / xp.maximum(xp.vecdot(direction, image)[:, None], 1e-6 * left + 1e-20)
+            move *= length
+            image *= length
+            spectra -= move
+            discrepancy -= image
+            gradient = discrepancy * unknown
+            left, before = xp.vecdot(gradient, gradient)[:, None], left
+            direction *= left / (before + 1e-20)
+            direction += gradient
+        return spectra, discrepancy
+
     unknown, discrepancy = xp.astype(unknown, spectra.dtype), subspace.discrepancy(spectra)
     direction = discrepancy * unknown
-    left = xp.vecdot(direction, direction)[:, None]
-    for _ in range(steps):
-        # Looking would stall a device, and the steps that it saves change next to nothing.
-        if isinstance(left, np.ndarray) and left.max() < c.IMPUTE_TOLERANCE:
-            break
-        move = direction * unit
-        image = subspace.discrepancy(move)
-        length = left / xp.maximum(xp.vecdot(direction, image)[:, None], 1e-6 * left + 1e-20)
-        move *= length
-        image *= length
-        spectra = spectra - move
-        discrepancy -= image
-        gradient = discrepancy * unknown
-        left, before = xp.vecdot(gradient, gradient)[:, None], left
-        direction *= left / (before + 1e-20)
-        direction += gradient
-    return spectra, discrepancy
+    return descend(steps, spectra, discrepancy, direction, xp.vecdot(direction, direction)[:, None], unknown)
 
 
 def find_faults(
@@ -81,32 +88,43 @@ def find_faults(
     xp, bands = namespace(spectra), spectra.shape[1]
     unit, per_core = asarray_like(spectra, subspace.unpredictable), asarray_like(spectra, 1 / mixture.core)
     per_limit = asarray_like(spectra, 1 / (mixture.core * mixture.limit))
-    flags = xp.abs(spectra) > c.WILD
-    unknown = flags if gaps is None else flags | gaps
-    filled, discrepancy = impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.GAP_STEPS)
-    left = c.FAULT_ROUNDS
-    while left:
+
+    def refill(filled: Array, _: Array, spectra: Array, unknown: Array) -> tuple[Array, ...]:
+        return impute(subspace, xp.where(unknown, filled, spectra), unknown, c.FAULT_STEPS)
+
+    def judge(
+        worst_first: bool,
+        filled: Array,
+        discrepancy: Array,
+        before: Array,
+        _: Array,
+        spectra: Array,
+        gaps: Array,
+    ) -> tuple[Array, ...]:
         prediction = filled - discrepancy * unit
         excess = xp.abs(spectra - prediction)
         excess *= per_limit / unit
         if mixture.slope.any():
             excess /= xp.sqrt(xp.maximum(1 + prediction * asarray_like(spectra, mixture.slope), 1.0))
         good = discrepancy * per_core
-        known = bands - band_matmul(xp.astype(unknown, spectra.dtype), np.ones((bands, 1)))
+        known = bands - band_matmul(xp.astype(before, spectra.dtype), np.ones((bands, 1)))
         spread = xp.sqrt(xp.vecdot(good, good)[:, None] / xp.maximum(known, 1.0))
-        if left > 2:
+        if worst_first:
             # Faults not yet found leak into every band, so the worst go first, whatever the spread.
             worst = xp.max(xp.abs(discrepancy) * per_limit, axis=1, keepdims=True)
             spread = xp.minimum(spread, c.WORST_FIRST * worst)
-        flags = excess > xp.maximum(spread, 1.0)
-        before, unknown = unknown, flags if gaps is None else flags | gaps
-        # On the host, rounds that would change nothing are skipped.
-        if isinstance(spectra, np.ndarray) and np.array_equal(before, unknown):
-            left = 2 * (left > 2)
-            continue
-        filled, discrepancy = impute(subspace, xp.where(unknown, filled, spectra), unknown, c.FAULT_STEPS)
-        left -= 1
-    return flags if gaps is None else flags & ~gaps, filled
+        unknown = any_of(excess > xp.maximum(spread, 1.0), gaps)
+        changed = xp.any(unknown != before, axis=1)
+        return *update_rows(changed, refill, (filled, discrepancy), spectra, unknown), unknown, changed
+
+    unknown = any_of(xp.abs(spectra) > c.WILD, gaps)
+    state = (*impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.GAP_STEPS), unknown)
+    for worst_first, rounds in zip((True, False), c.FAULT_ROUNDS, strict=True):
+        state = (*state[:3], xp.ones_like(unknown[:, 0]))
+        for _ in range(rounds):
+            state = update_rows(state[3], partial(judge, worst_first), state, spectra, gaps)
+    filled, _, unknown, _ = state
+    return unknown if gaps is None else unknown & ~gaps, filled
 
 
 def learn_mixture(

@@ -20,7 +20,7 @@ from clearcube.methods.auto.moments import sample_moments
 from clearcube.methods.auto.pixel_noise import PixelNoise, autocorrelation, learn_pixel_noise, roughness
 from clearcube.methods.auto.prior import learn_prior
 from clearcube.methods.auto.repair import Projection, project
-from clearcube.methods.auto.sample import Sample
+from clearcube.methods.auto.sample import Sample, true_counts
 from clearcube.methods.auto.sensor import any_of, find_ceiling, read_levels
 from clearcube.methods.auto.stripes.estimate import Stripes
 from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction, find_oblique
@@ -45,6 +45,7 @@ class Sweep:
     stripes: dict[Direction, Stripes] = field(default_factory=dict)
     noise: NoiseFit | None = None
     number: int = 0
+    change: float = 0.0
 
 
 def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
@@ -56,8 +57,9 @@ def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
         return None
     subspace = _start(sample, sample.values, request.noise)
     if not np.array_equal(stuck := _confirmed(sample, subspace), candidates, equal_nan=True):
-        sample = Sample.of(strip, request.tile_rows, stuck, ceiling)
-        subspace = _start(sample, sample.values, request.noise)
+        present, sample = sample.present.sum(), Sample.of(strip, request.tile_rows, stuck, ceiling)
+        if sample.present.sum() > (1 + c.DENSE_FAULTS / 10) * present:
+            subspace = _start(sample, sample.values, request.noise)
     # A gain multiplies what lies above the sensor's zero. Where that is within the data, it is not known.
     above_zero = np.maximum(subspace.mean + request.units.offset / request.units.scale, 0)
     contrast = above_zero / (above_zero**2 + 0.5)
@@ -114,16 +116,29 @@ def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
 
 
 def _start(sample: Sample, values: np.ndarray, known: np.ndarray | None) -> Subspace:
-    """From winsorised values. Those present are scaled up for the gaps, which adds noise but no bias."""
-    values, centre = values.clip(-c.WILD, c.WILD), np.zeros(values.shape[2], np.float32)
-    shares = sample.valid.astype(np.float32)
-    if sample.gaps is not None:
-        present = np.maximum(sample.present, 1).astype(np.float32)
-        values *= ~sample.gaps
-        centre = shares.ravel() @ values.reshape(shares.size, -1) / present
-        values -= centre
-        values *= ~sample.gaps
-        values *= shares.sum() / present
+    """From the pixels that have no gap and no wild value, if they are most.
+
+    Else from winsorised values. Those present are scaled up for the gaps, which adds noise but no bias.
+    """
+    centre, shares = np.zeros(values.shape[2], np.float32), sample.valid.astype(np.float32)
+    wild = by_blocks(lambda part: (true_counts(np.abs(part) > c.WILD),), values)[0]
+    # A pixel that is wild in many bands is only bright.
+    whole = (
+        sample.valid
+        & ((wild == 0) | (wild > c.LONGEST_RUN))
+        & (sample.gaps is None or ~sample.gaps.any(axis=2))
+    )
+    if whole.sum() >= c.WHOLE_SHARE * shares.sum():
+        shares = whole.astype(np.float32)
+    else:
+        values = values.clip(-c.WILD, c.WILD)
+        if sample.gaps is not None:
+            present = np.maximum(sample.present, 1).astype(np.float32)
+            values *= ~sample.gaps
+            centre = shares.ravel() @ values.reshape(shares.size, -1) / present
+            values -= centre
+            values *= ~sample.gaps
+            values *= shares.sum() / present
     return _subspace_of(values, centre, shares, np.ones_like(shares), 0.0, 1.0, None, known)
 
 
@@ -175,6 +190,8 @@ def _sweep(
         float(np.sum(noise.autocorrelation**2)),
         subspace.noise,
         known,
+        # Much that was removed may have hidden which kind of noise there is between bands.
+        afresh=state.change > c.FRESH_CHANGE if state.number else bool(stripes) or dense,
     )
     seen.spectra[...] -= (refitted.mean - subspace.mean).astype(np.float32)
     # The same noise, in the units of the new subspace.
@@ -186,7 +203,7 @@ def _sweep(
     )
     freedom = (refitted.gain.sum() + 2) / (subspace.gain.sum() + 2)
     change = max(np.sqrt(np.mean(np.log(ratio) ** 2)), abs(np.log(freedom)) / 3)
-    return Sweep(refitted, stripes, noise, state.number + 1), float(change)
+    return Sweep(refitted, stripes, noise, state.number + 1, float(change)), float(change)
 
 
 def _candidates(sample: Sample, state: Sweep, centred: np.ndarray) -> list[Direction]:
@@ -200,8 +217,18 @@ def _candidates(sample: Sample, state: Sweep, centred: np.ndarray) -> list[Direc
             spectra = np.where(sample.gaps, 0, centred)
         noise = _noise_images(state.subspace, spectra, c.STRONGEST_COMPONENTS, c.RIDGE_CHANNELS)
         oblique = find_oblique(sample.tiled(noise * sample.valid[..., None]))
-    partial = [replace(line, length=c.SEGMENT_LENGTH) for line in state.stripes if line in (COLUMNS, ROWS)]
-    return [*oblique, COLUMNS, ROWS, *partial]
+    segments = [replace(line, length=c.SEGMENT_LENGTH) for line in state.stripes if line in (COLUMNS, ROWS)]
+    return [*oblique, COLUMNS, ROWS, *(each for each in segments if _steady_in_parts(sample, state, each))]
+
+
+def _steady_in_parts(sample: Sample, state: Sweep, direction: Direction) -> bool:
+    """Whether much of what the others cannot predict of some band is constant along segments."""
+    assert state.noise is not None
+    spectra = sample.tiled(state.noise.projection.spectra)
+    spectra = spectra.swapaxes(1, 2) if direction.across else spectra
+    count = max(spectra.shape[1] // direction.length, 1)
+    means = np.stack([part.mean(axis=1) for part in np.array_split(spectra, count, axis=1)])
+    return bool(np.max(np.mean(state.subspace.discrepancy(means) ** 2, axis=(0, 1, 2))) > c.STEADY_IN_PARTS)
 
 
 def without_strays(centred: np.ndarray, sample: Sample) -> np.ndarray:
@@ -273,9 +300,11 @@ def _subspace_of(
     overlap: float,
     earlier: BandNoise | None,
     known: np.ndarray | None,
+    *,
+    afresh: bool = True,
 ) -> Subspace:
     """`overlap` pixels share one sample of the noise; `known` is each band's level, if the user gave it."""
-    moments = sample_moments(centred, shares, scale, unseen)
+    moments = sample_moments(centred, shares, scale, unseen, differenced=afresh and known is None)
     samples = max(moments.pixels / overlap, 2)
     if known is None:
         spectrum = learn_band_noise(moments.covariance, samples, moments.differences, earlier)

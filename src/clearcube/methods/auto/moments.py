@@ -18,7 +18,12 @@ class SampleMoments(NamedTuple):
 
 
 def sample_moments(
-    spectra: np.ndarray, shares: np.ndarray, scale: np.ndarray, unseen: np.ndarray | float
+    spectra: np.ndarray,
+    shares: np.ndarray,
+    scale: np.ndarray,
+    unseen: np.ndarray | float,
+    *,
+    differenced: bool,
 ) -> SampleMoments:
     """Of (rows, cols, bands) spectra, each divided by the `scale` of its noise and counted by its share.
 
@@ -33,7 +38,7 @@ def sample_moments(
     for axis in axes:
         variance = np.delete(variance, 0, axis) + np.delete(variance, -1, axis)
     usable = np.isfinite(variance)
-    wanted = min(c.DIFFERENCES_PER_BAND[1] * bands / max(usable.sum(), 1), 1)
+    wanted = differenced * min(c.DIFFERENCES_PER_BAND[1] * bands / max(usable.sum(), 1), 1)
 
     def of_rows(cut: slice) -> np.ndarray:
         some = slice(cut.start, cut.start + int(np.ceil(wanted * (cut.stop - cut.start))))

@@ -1,7 +1,8 @@
 """Project a strip onto the subspace. Only pixels with a gap or a stray value take the slow path."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,16 @@ from clearcube.methods.auto.faults import FaultMixture, find_faults
 from clearcube.methods.auto.pixel_noise import neighbour_medians, roughness
 from clearcube.methods.auto.scatter import put_pixels, take_pixels
 from clearcube.methods.auto.subspace import Subspace
+
+
+class Repaired(NamedTuple):
+    """The pixels that took the slow path."""
+
+    places: np.ndarray
+    faults: Array
+    """(places, bands)."""
+    rare: Array
+    """Values that stray as faults do, but are scene."""
 
 
 @dataclass(frozen=True)
@@ -25,17 +36,28 @@ class Projection:
     """(rows, cols); NaN where too little of a pixel is known."""
     known: Array
     """(rows, cols): the share of a pixel's information on its coefficients that was measured."""
-    faults: Array | None
-    rare: Array | None
-    """Values that stray as faults do, but are scene."""
+    repaired: Repaired | None
+
+    @cached_property
+    def faults(self) -> Array | None:
+        """(rows, cols, bands), or None for all false."""
+        if self.repaired is None:
+            return None
+        faults = zeros(self.spectra, self.spectra.shape, self.repaired.faults.dtype)
+        put_pixels(faults, self.repaired.places, self.repaired.faults)
+        return faults
 
     def observations(self, subspace: Subspace, scale: Array) -> tuple[Array, Array]:
-        """The coefficients as the scene's plus noise, and that noise's scale. Imputing had shrunk them."""
-        xp, signal = namespace(scale), asarray_like(scale, subspace.signal)
-        if self.faults is None:
+        """The coefficients as the scene's plus noise, and that noise's scale.
+
+        Imputing had shrunk the coefficients, and that is undone in place.
+        """
+        if self.repaired is None:
             return self.coefficients, scale
-        unshrunk = self.coefficients * ((1 / self.known[..., None] + signal) / (1 + signal))
-        return unshrunk, scale / xp.sqrt(self.known)
+        places, signal = self.repaired.places, asarray_like(scale, subspace.signal)
+        growth = (1 / take_pixels(self.known[..., None], places) + signal) / (1 + signal)
+        put_pixels(self.coefficients, places, take_pixels(self.coefficients, places) * growth)
+        return self.coefficients, scale / namespace(scale).sqrt(self.known)
 
 
 def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Array | None) -> Projection:
@@ -59,7 +81,7 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     places = np.flatnonzero(to_host(suspect if gaps is None else suspect | xp.any(gaps, axis=2)))
     known = xp.ones_like(rough)
     if not places.size:
-        return Projection(centred, coefficients, rough, known, None, None)
+        return Projection(centred, coefficients, rough, known, None)
 
     spectra, holes = take_pixels(centred, places), None if gaps is None else take_pixels(gaps, places)
     flags, filled = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
@@ -78,11 +100,9 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
         return filled, coefficients, rough, xp.maximum(1 - lost[:, 0], c.LEAST_KNOWN), flags, rare
 
     settled = by_blocks(settle, spectra, filled, flags, holes, _solid(flags, places, rough.shape, mixture))
-    found = (centred, coefficients, rough, known, *(zeros(centred, centred.shape, xp.bool) for _ in range(2)))
-    for whole, part in zip(found, settled, strict=True):
+    for whole, part in zip((centred, coefficients, rough, known), settled, strict=False):
         put_pixels(whole, places, part)
-    seen = Projection(*found)
-    return replace(seen, rare=None) if xp is np and not settled[-1].any() else seen
+    return Projection(centred, coefficients, rough, known, Repaired(places, *settled[4:]))
 
 
 def _shares(subspace: Subspace) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Read and write a few pixels of an image, by flat places that the host knows, on any device."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
@@ -8,6 +10,8 @@ from clearcube.engine.arrays import Array, asarray_like, namespace
 def take_pixels(image: Array, places: np.ndarray) -> Array:
     """(*places.shape, channels) of a (rows, cols, channels) image."""
     xp, channels = namespace(image), image.shape[2]
+    if xp is np and not image.flags.c_contiguous:
+        return image[np.divmod(places, image.shape[1])]
     taken = xp.take(xp.reshape(image, (-1, channels)), asarray_like(image, places.ravel()), axis=0)
     return xp.reshape(taken, (*places.shape, channels))
 
@@ -25,3 +29,27 @@ def put_pixels(image: Array, places: np.ndarray, pixels: Array) -> None:
     image[...] = xp.where(
         asarray_like(image, slots.reshape(rows, cols, *[1] * len(channels)) >= 0), spread, image
     )
+
+
+def put_rows(table: Array, places: np.ndarray, rows: Array) -> None:
+    """Write `rows` at these places of a table."""
+    put_pixels(table[None, ...], places, rows)
+
+
+def update_rows(
+    which: Array,
+    function: Callable[..., tuple[Array, ...]],
+    targets: tuple[Array, ...],
+    *others: Array | None,
+) -> tuple[Array, ...]:
+    """`targets` after `function` of them and the `others`. The host spares the rows outside `which`.
+
+    A device would stall to learn which they are, so `function` must do those rows no harm.
+    """
+    if not isinstance(which, np.ndarray) or which.mean() > 0.7:
+        return function(*targets, *others)
+    if (rows := np.flatnonzero(which)).size:
+        parts = function(*(None if table is None else table[rows] for table in (*targets, *others)))
+        for target, part in zip(targets, parts, strict=True):
+            target[rows] = part
+    return targets

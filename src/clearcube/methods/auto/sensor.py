@@ -36,21 +36,29 @@ def read_levels(values: np.ndarray, missing: np.ndarray | None) -> tuple[np.ndar
         return step, stuck[:0]
     counts = np.diff(starts, append=repeated.any(axis=1).sum() * places.size)
     band = np.flatnonzero(repeated.any(axis=1))[starts // places.size]
-    beside = np.maximum(
-        np.r_[0, counts[:-1] * (np.diff(band) == 0)], np.r_[counts[1:] * (np.diff(band) == 0), 0]
+    beside = np.zeros_like(counts)
+    for shift in (-2, -1, 1, 2):
+        beside = np.maximum(
+            beside, np.roll(counts, shift) * (np.roll(band, shift) == band) * (abs(shift) < band.size)
+        )
+    peaks = np.flatnonzero(counts > least + 4 * beside)
+    peaks = peaks[np.argsort(-counts[peaks], kind="stable")]
+    band, counts, level = (
+        band[peaks],
+        counts[peaks],
+        ordered[band[peaks], starts[peaks] % places.size][:, None],
     )
+    hit, distance = here[band] == level, np.abs(diagonal[band] - level)
+    # The neighbours of a stuck value are no nearer to its level than any others are.
+    middle = np.sort(distance, axis=1)[:, places.size // 2, None]
+    nearer = np.sign(middle - distance)
+    excess = np.sum(nearer * hit, axis=1) / counts - nearer.mean(axis=1)
+    scattered = excess < c.CLUSTERED * (1 - counts / places.size) + 3 * nearer.std(axis=1) / np.sqrt(counts)
+    apart = np.sum(np.abs(here[band] - level) > 4 * step[band, None], axis=1) > (places.size - counts) / 2
     taken = np.zeros(bands, int)
-    for peak in sorted(np.flatnonzero(counts > least + 4 * beside), key=lambda peak: -counts[peak]):
-        index = band[peak]
-        level = ordered[index, starts[peak] % places.size]
-        hit, distance = here[index] == level, np.abs(diagonal[index] - level)
-        # The neighbours of a stuck value are no nearer to its level than any others.
-        ranked = np.sort(distance)
-        nearer = sum(np.searchsorted(ranked, distance[hit], side).mean() for side in ("left", "right"))
-        scattered = 0.5 - nearer / (2 * places.size) < c.CLUSTERED * (1 - hit.mean()) + counts[peak] ** -0.5
-        apart = np.sum(np.abs(here[index] - level) > 4 * step[index]) > (places.size - counts[peak]) / 2
-        if scattered and apart and taken[index] < c.STUCK_LEVELS:
-            stuck[taken[index], index] = level
+    for index, value in zip(band[scattered & apart], level[scattered & apart, 0], strict=True):
+        if taken[index] < c.STUCK_LEVELS:
+            stuck[taken[index], index] = value
             taken[index] += 1
     return step, stuck[: taken.max()]
 
@@ -112,10 +120,12 @@ def _dead(repeats: np.ndarray) -> np.ndarray:
     return dead & (after - before - 1 + outside * ((before < 0) | (after == len(dead))) <= width)
 
 
-def find_highlights(at_ceiling: Array) -> Array:
+def find_highlights(at_ceiling: Array) -> Array | None:
     """The values at the ceiling that fill a 2 × 2 block. The others may as well be impulses."""
     block = at_ceiling[1:, ...] & at_ceiling[:-1, ...]
     block = block[:, 1:, :] & block[:, :-1, :]
+    if isinstance(block, np.ndarray) and not block.any():
+        return None
     found = namespace(block).zeros_like(at_ceiling)
     for row, col in np.ndindex(2, 2):
         found[row : row + block.shape[0], col : col + block.shape[1], :] |= block

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host
+from clearcube.engine.threads import by_blocks
 from clearcube.linalg.rank import noise_edge
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.check import NoiseCheck
@@ -38,17 +39,25 @@ def unexplained(
     step = min(c.SURVEY_STEP, max(cols // c.SURVEY_STEP, 1))
     row = np.arange(rows)[:, None]
     lattice = row * cols + (np.arange(0, cols, step) + 3 * (start + row)) % cols
-    centred = take_pixels(values, lattice) - asarray_like(values, subspace.mean)
-    seen = project(subspace, mixture, centred, None if gaps is None else take_pixels(gaps, lattice))
-    residual = seen.spectra - band_matmul(seen.coefficients, subspace.synthesis)
-    evidence = check.evidence(residual, xp.ones_like(seen.known))
-    # Noise that is only loud is as large between adjacent bands as it is summed over them.
-    smooth = xp.vecdot(evidence, evidence) > float(check.power[0]) * xp.maximum(seen.roughness / 4, 1.0)
-    pixels = np.flatnonzero(to_host(smooth))
+    centred = take_pixels(values, lattice)
+    centred -= asarray_like(values, subspace.mean)
+
+    def energy(spectra: Array) -> tuple[Array, Array]:
+        residual = spectra - band_matmul(subspace.project(spectra), subspace.synthesis)
+        evidence = band_matmul(residual, check.filters)
+        return xp.vecdot(evidence, evidence) / float(check.power[0]), residual
+
+    pixels = np.flatnonzero(to_host(by_blocks(lambda part: energy(part)[:1], centred)[0] > 1))[:, None]
     if not pixels.size:
         return 0.0, 0.0
-    rare = to_host(take_pixels(residual, pixels)).astype(np.float64)
-    return float(pixels.size), rare.T @ rare
+    holes = None if gaps is None else take_pixels(gaps, lattice.ravel()[pixels])
+    seen = project(subspace, mixture, take_pixels(centred, pixels), holes)
+    size, residual = energy(seen.spectra)
+    # Noise that is only loud is as large between adjacent bands as it is summed over them.
+    smooth = size > xp.maximum(seen.roughness / 4, 1.0)
+    rare = to_host(xp.where(smooth[..., None], residual, 0.0))[:, 0].astype(np.float64)
+    rare = rare[rare.any(axis=1)]
+    return float(len(rare)), rare.T @ rare
 
 
 def rare_directions(subspace: Subspace, survey: Survey) -> np.ndarray:

@@ -36,5 +36,6 @@ SCALE_RANGE = (1e-6, 1e6)
 """Noise levels whose squares and their inverses are safe in float32."""
 UNSEEN = 0.06
 """Signal lost under a class's Marchenko-Pastur edge, as a share of the most that can hide there."""
-PIECE_PIXELS = 16_384
-"""Pixels filtered at once: enough to hide the overhead of a call for each class."""
+PIECE_VALUES, PIECE_CHANNELS = 600_000, 40
+"""Values filtered at once, counting at least so many channels: few enough for the cache, and enough to hide
+the overhead of a call for each class."""

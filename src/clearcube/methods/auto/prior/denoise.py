@@ -68,7 +68,13 @@ class PatchPrior:
         xp, (least, most) = namespace(images), c.SCALE_RANGE
         noise = xp.minimum(xp.maximum(xp.astype(scale, images.dtype), least), most)[..., None] ** 2
         outputs = [xp.empty_like(images) for _ in range(1 + variance)]
-        by_pieces(partial(self._denoise_piece, variance=variance), outputs, images, noise, halo=self.halo)
+        by_pieces(
+            partial(self._denoise_piece, variance=variance),
+            outputs,
+            images,
+            noise,
+            halo=(self.halo, self.halo),
+        )
         return outputs[0], outputs[1] if variance else None
 
     def _denoise_piece(self, images: Array, noise: Array, variance: bool) -> tuple[Array, ...]:

@@ -63,11 +63,15 @@ def mirrored(images: Array, rows: int, cols: int) -> Array:
 
 
 def by_pieces(
-    function: Callable[..., tuple[Array, ...]], outputs: list[Array], *images: Array, halo: int
+    function: Callable[..., tuple[Array, ...]], outputs: list[Array], *images: Array, halo: tuple[int, int]
 ) -> None:
-    """Fill `outputs` with `function` of pieces of the images, each read with its halo, on all cores."""
+    """Fill `outputs` with `function` of pieces of the images, on all cores.
+
+    Each piece is read with `halo` pixels before it and after it.
+    """
     rows, cols, channels = images[0].shape
-    pixels = min(c.PIECE_PIXELS, max(-(-rows * cols // 2), c.PIECE_PIXELS // 8))
+    most = c.PIECE_VALUES // max(channels, c.PIECE_CHANNELS)
+    pixels = min(most, max(-(-rows * cols // 2), most // 8))
     if not isinstance(images[0], np.ndarray):
         pixels = DEVICE_BLOCK_VALUES // (c.PATCH_VALUES + channels)
     down = max(1, round(rows / max(math.sqrt(pixels), pixels / cols)))
@@ -75,7 +79,7 @@ def by_pieces(
 
     def run(kept: tuple[slice, slice]) -> None:
         read = [
-            slice(max(k.start - halo, 0), min(k.stop + halo, n))
+            slice(max(k.start - halo[0], 0), min(k.stop + halo[1], n))
             for k, n in zip(kept, (rows, cols), strict=True)
         ]
         inner = [slice(k.start - r.start, k.stop - r.start) for k, r in zip(kept, read, strict=True)]

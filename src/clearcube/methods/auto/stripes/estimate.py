@@ -31,19 +31,23 @@ class Stripes:
     placing: np.ndarray | None = None
     """See `placing_filters`."""
 
-    def remove(self, centred: Array, lines: np.ndarray | None = None) -> None:
-        """In place, given each pixel's line; by default its column."""
-        offset, response = (asarray_like(centred, part) for part in (self.offset, self._response))
-        if lines is not None:
-            offset, response = (take_pixels(part[None, ...], lines) for part in (offset, response))
-        centred -= offset
-        centred *= response
-        if self.placing is not None and lines is not None:
+    def remove(self, centred: Array, lines: np.ndarray) -> None:
+        """In place, given each pixel's line; `lines` may have one row or column that stands for all."""
+        first, last = int(lines.min()), int(lines.max())
+
+        def at_pixels(table: np.ndarray) -> Array:
+            return take_pixels(asarray_like(centred, table[None, first : last + 1]), lines - first)
+
+        centred -= at_pixels(self.offset)
+        if self.response is not None:
+            centred *= at_pixels(self.response)
+        if self.placing is not None:
             place(centred, lines, self.offset, self.placing)
 
     @cached_property
-    def _response(self) -> np.ndarray:
-        return 1 / (1 + self.gain)
+    def response(self) -> np.ndarray | None:
+        """What undoes the gains, if there are any."""
+        return 1 / (1 + self.gain) if self.gain.any() else None
 
 
 def estimate_stripes(

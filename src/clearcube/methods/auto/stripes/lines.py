@@ -98,8 +98,27 @@ def find_oblique(noise: np.ndarray) -> list[Direction]:
         # The ridge of stripes along the axis has flanks, which are no ridge of their own.
         score[(np.abs(slopes) * len(image) < 2) | (score < ndimage.maximum_filter1d(score, 33))] = 0
         best = int(score.argmax())
-        found.append(
-            (score[best] / noise_level, Direction(bool(across), float(slopes[best]), c.OBLIQUE_LENGTH))
-        )
-    evidence, direction = max(found, key=lambda pair: pair[0])
-    return [direction] if evidence > c.RIDGE_SIGMAS else []
+        direction = Direction(bool(across), float(slopes[best]), c.OBLIQUE_LENGTH)
+        if (
+            score[best] > c.RIDGE_SIGMAS * noise_level
+            and (agreed := _agreement(noise, direction)) > c.AGREED_SIGMAS
+        ):
+            found.append((agreed, direction))
+    return [max(found, key=lambda pair: pair[0])[1]] if found else []
+
+
+def _agreement(noise: np.ndarray, direction: Direction) -> float:
+    """How far beyond chance the halves of a usual line stand out alike. A road makes a ridge with a few lines."""
+    tiles, rows, cols, channels = noise.shape
+    places, counted = direction.lines(tiles * rows, cols, rows).members(c.OBLIQUE_LENGTH)
+    long = counted[:, 0].sum(axis=1) >= counted.shape[2] / 2
+    sums = np.sum(noise.reshape(-1, channels)[places[long]] * counted[long, :, :, None], axis=2)
+    lag = 2 * direction.pitch
+    sums = sums - (np.roll(sums, lag, axis=0) + np.roll(sums, -lag, axis=0)) / 2
+    sums /= np.linalg.norm(sums, axis=2, keepdims=True) + 1e-30
+    print(
+        "agree",
+        direction,
+        np.percentile(np.vecdot(sums[:, 0], sums[:, 1]) * np.sqrt(channels), [25, 50, 75, 90]).round(1),
+    )
+    return float(np.median(np.vecdot(sums[:, 0], sums[:, 1])) * np.sqrt(channels))

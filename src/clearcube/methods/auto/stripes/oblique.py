@@ -38,8 +38,11 @@ def shared_stripes(subspace: Subspace, halves: np.ndarray, weight: np.ndarray, l
     explained, total = np.sum(loadings**2, axis=0), np.sum((steps @ subspace.analysis) ** 2, axis=0)
     by_chance = (total - explained) * len(spectra) / max(samples - len(spectra), 1)
     spectra -= loadings * np.minimum(by_chance / (explained + 1e-30), 1) @ subspace.synthesis
-    usual = np.median(mean[weight > 0] @ filters, axis=0)
-    return (mean @ filters - usual) @ spectra * (weight > 0)[:, None]
+    amplitudes = mean @ filters
+    amplitudes -= np.median(amplitudes[weight > 0], axis=0)
+    # What varies far more over the scene than from one line to the next is no stripe.
+    breadth = say @ amplitudes**2 / c.WIDEST_SHARED
+    return amplitudes / np.maximum(breadth, 1) @ spectra * (weight > 0)[:, None]
 
 
 def placing_filters(subspace: Subspace, offset: np.ndarray) -> np.ndarray | None:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace, to_host
-from clearcube.engine.threads import add, blocks, even_slices, parallel_map
+from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import impute
+from clearcube.methods.auto.scatter import take_pixels, update_rows
 from clearcube.methods.auto.subspace import Subspace
 
 
@@ -38,32 +39,33 @@ def sum_lines(
     centre: np.ndarray | None = None,
 ) -> Profile:
     """The profile of (rows, cols, bands) values, less `centre`. With `steps`, also those between lines."""
-    xp, bands = namespace(values), values.shape[2]
-    table = xp.reshape(values, (-1, bands))
-    holes = None if gaps is None else xp.reshape(gaps, table.shape)
-    places, counted = members
-    sigma = asarray_like(table, subspace.noise.sigma)
-    synthesis = subspace.synthesis * subspace.gain[:, None]
-    white_synthesis = synthesis / subspace.noise.sigma
+    xp, bands, (places, counted) = namespace(values), values.shape[2], members
+    sigma = asarray_like(values, subspace.noise.sigma)
+    synthesis = (subspace.synthesis * subspace.gain[:, None]).astype(np.float32)
+    white_synthesis, per_sigma = synthesis / subspace.noise.sigma.astype(np.float32), 1 / sigma
+    brightening = asarray_like(values, subspace.synthesis.mean(axis=1))
     # An imputed value follows the others, so the pixel's fit takes up part of a stripe only where it is seen.
-    absorbed = asarray_like(table, np.maximum(subspace.unpredictable / subspace.noise.sigma, 1) ** 2 - 1)
+    absorbed = asarray_like(values, np.maximum(subspace.unpredictable / subspace.noise.sigma, 1) ** 2 - 1)
+
+    def filled(spectra: Array, unknown: Array) -> tuple[Array]:
+        return impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.ROUGH_STEPS)[:1]
 
     def of_lines(part: slice) -> tuple[Array, Array]:
         # One line more, for the step from the last.
         own, part = part.stop - part.start, slice(part.start, min(part.stop + steps, len(places)))
-        index, shape = asarray_like(table, places[part].ravel()), (*places[part].shape, bands)
-        spectra = bounded(xp.take(table, index, axis=0), -c.WILDEST_STRIPE, c.WILDEST_STRIPE)
+        shape, spectra = (*places[part].shape, bands), take_pixels(values, places[part].ravel())
+        spectra = bounded(spectra, -c.WILDEST_STRIPE, c.WILDEST_STRIPE)
         if centre is not None:
-            spectra -= asarray_like(table, centre)
-        weight, present = asarray_like(table, counted[part].astype(np.float32))[..., None], None
-        if holes is not None:
-            unknown = xp.take(holes, index, axis=0)
-            spectra = impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.ROUGH_STEPS)[0]
-            present = xp.astype(xp.reshape(~unknown, shape), table.dtype)
-            weight = weight * xp.max(present, axis=3, keepdims=True)
+            spectra -= asarray_like(values, centre)
+        weight, present = asarray_like(values, counted[part].astype(np.float32))[..., None], None
+        unknown = None if gaps is None else take_pixels(gaps, places[part].ravel())
+        if unknown is not None and (xp is not np or unknown.any()):
+            (spectra,) = update_rows(xp.any(unknown, axis=1), filled, (spectra,), unknown)
+            present = xp.astype(xp.reshape(~unknown, shape), values.dtype)
+            weight = weight * xp.reshape(xp.astype(~xp.all(unknown, axis=1), values.dtype), weight.shape)
         spectra = xp.reshape(spectra, shape)
         coefficients = subspace.project(spectra)
-        residual = spectra / sigma
+        residual = spectra * per_sigma
         residual -= band_matmul(coefficients, white_synthesis)
 
         # Weights that fall with the square find the cluster nearest zero, however far off that is.
@@ -79,32 +81,26 @@ def sum_lines(
         residual *= weight
         residual = bounded(residual, -c.LINE_CLIP, c.LINE_CLIP)
 
-        mean = _total(weight**2 * coefficients) / (_total(weight**2) + 1e-30)
-        coefficients = coefficients - mean
-        varied = coefficients * weight
-        brightness = band_matmul(varied, subspace.synthesis.mean(axis=1, keepdims=True))
-        levers = xp.matrix_transpose(xp.concat([weight, brightness], axis=3))
-        count = (levers**2 @ present) if present is not None else xp.sum(levers**2, axis=3, keepdims=True)
-        count = xp.broadcast_to(count, (*shape[:2], 2, bands))
-        share = count / (xp.sum(levers**2, axis=3, keepdims=True) + 1e-30)
+        mean = _mean(coefficients, weight**2)
+        varied = coefficients - mean
+        varied *= weight
+        levers = xp.stack([weight[..., 0], xp.vecdot(varied, brightening)], axis=2)
+        whole = xp.sum(levers**2, axis=3, keepdims=True)
+        count = whole if present is None else levers**2 @ present
+        share = count / (whole + 1e-30)
         unit = sigma * (1 + (1 - share) * absorbed)
         # The scene is summed over the whole line, so that gaps in a band do not shift its mean.
         sums = (levers @ residual) * unit + band_matmul(levers @ varied, synthesis) * share
         level = (pilot * unit + band_matmul(mean, synthesis))[:, :, 0, :]
-        found = [
-            sums[:, :, 0, :] + level * count[:, :, 0, :],
-            count[:, :, 0, :],
-            sums[:, :, 1, :],
-            count[:, :, 1, :],
-        ]
-        found += _steps(spectra, coefficients + mean, weight, present) if steps else [0 * found[0]] * 3
+        count = xp.broadcast_to(count, sums.shape)
+        found = [sums[:, :, 0, :] + level * count[:, :, 0, :], count[:, :, 0, :]]
+        found += [sums[:, :, 1, :], count[:, :, 1, :]]
+        found += _steps(spectra, coefficients, weight, present) if steps else [0 * found[0]] * 3
         varied = xp.reshape(varied[:own, ...], (-1, varied.shape[3]))
         return xp.stack(found)[:, :own, ...], varied.T @ varied
 
-    cuts = even_slices(
-        len(places),
-        min(len(places), len(blocks(table, values_each=places.size * bands // table.shape[0] + 1))),
-    )
+    # Twice the usual block, since each reads a line of the next.
+    cuts = blocks(xp.empty(len(places), device=values.device), values_each=places[0].size * bands // 2)
     sums, squares = zip(*parallel_map(of_lines, cuts), strict=True)
     packed = to_host(
         xp.concat([xp.reshape(part, (-1,)) for part in (xp.concat(sums, axis=1), reduce(add, squares))])
@@ -117,15 +113,20 @@ def _total(values: Array) -> Array:
     return namespace(values).sum(values, axis=(1, 2), keepdims=True)
 
 
+def _mean(values: Array, weight: Array) -> Array:
+    """(lines, 1, 1, channels): over both halves of each line."""
+    return _total(namespace(values).matrix_transpose(weight) @ values) / (_total(weight) + 1e-30)
+
+
 def _steps(spectra: Array, coefficients: Array, weight: Array, present: Array | None) -> list[Array]:
     """A detector's gain shows best where the scene does not change from its line to the next."""
-    xp = namespace(spectra)
-    sideways = coefficients[1:, ...] - coefficients[:-1, ...]
+    xp, strongest = namespace(spectra), min(c.CALM_CHANNELS, coefficients.shape[3])
+    sideways = coefficients[1:, :, :, :strongest] - coefficients[:-1, :, :, :strongest]
     both = weight[1:, ...] * weight[:-1, ...]
     calm = both
     for _ in range(c.CALM_ROUNDS):
-        change = sideways - _total(calm * sideways) / (_total(calm) + 1e-30)
-        calm = both / (1 + xp.vecdot(change, change)[..., None] / change.shape[3]) ** c.CALM_POWER
+        change = sideways - _mean(sideways, calm)
+        calm = both / (1 + xp.vecdot(change, change)[..., None] / change.shape[3])
     calm = xp.matrix_transpose(calm)
     if present is None:
         here, there = calm @ spectra[:-1, ...], calm @ spectra[1:, ...]

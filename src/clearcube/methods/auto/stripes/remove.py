@@ -28,5 +28,12 @@ def destripe(
     )
     stripes = estimate_stripes(subspace, profile, lines, contrast)
     if stripes is not None:
-        parallel_map(lambda rows: stripes.remove(centred[rows, ...], lines.index[rows]), blocks(centred))
+        parallel_map(
+            lambda rows: stripes.remove(centred[rows, ...], _compact(lines.index[rows])), blocks(centred)
+        )
     return stripes
+
+
+def _compact(index: np.ndarray) -> np.ndarray:
+    """With one row or one column, if the others repeat it."""
+    return next(part for part in (index[:1], index[:, :1], index) if (part == index).all())
