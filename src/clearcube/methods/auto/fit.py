@@ -168,10 +168,13 @@ def _sweep(
             stripes[direction] = found
     learn_faults = partial(_learn_faults, sample, step, state.noise)
     mixture = learn_faults(subspace, centred)
-    dense = bool(np.any(mixture.rate > c.DENSE_FAULTS))
+    faulty = mixture.rate > c.DENSE_FAULTS
+    dense = bool(mixture.rate.max() > c.MISLEADING_FAULTS)
     if not state.number and (dense or (stripes and sample.gaps is not None)):
         # A subspace that has taken in faults or stripes predicts them, and would keep them alive.
-        subspace = _start(sample, without_strays(centred, sample) if dense else centred, known)
+        subspace = _start(
+            sample, np.where(faulty, without_strays(centred, sample), centred) if dense else centred, known
+        )
         centred -= subspace.mean.astype(np.float32)
         subspace = replace(subspace, mean=subspace.mean + state.subspace.mean)
         mixture = learn_faults(subspace, centred)

@@ -29,24 +29,26 @@ class PatchClasses:
         return _products(probed - asarray_like(probed, self.centre)).T @ asarray_like(probed, self.weights)
 
 
-def learn_classes(patches: np.ndarray, whiten: np.ndarray, noise: float, count: int) -> PatchClasses:
+def learn_classes(
+    patches: np.ndarray, whiten: np.ndarray, noise: float, count: int, components: int, steps: int
+) -> PatchClasses:
     """EM on batches of shuffled (patches, values), whose noise `whiten` makes white with variance `noise`."""
     first = patches[: c.BATCH_PATCHES]
     mean = first.mean(axis=0)
     white = (first - mean) @ whiten.T
     values, vectors = descending_eigen(white.T @ white / len(white))
-    values = np.maximum(values[: c.CLASS_COMPONENTS], noise)
-    probes = whiten.T @ vectors[:, : c.CLASS_COMPONENTS] / np.sqrt(values)
+    values = np.maximum(values[:components], noise)
+    probes = whiten.T @ vectors[:, :components] / np.sqrt(values)
     points = patches @ probes - mean @ probes
 
     # The start: each patch joins the nearest of a few, at a distance that tempers the strongest components.
     start = points[: c.BATCH_PATCHES] * values**c.START_POWER
     nearest = (start @ start[:count].T - np.vecdot(start[:count], start[:count]) / 2).argmax(axis=1)
     shares = (nearest[:, None] == np.arange(count)).astype(np.float32)
-    batches = np.array_split(points, max(len(points) // c.BATCH_PATCHES, 1))[: c.EM_STEPS]
+    batches = np.array_split(points, max(len(points) // c.BATCH_PATCHES, 1))[:steps]
     batches = [_products(batch) for batch in batches]
     weights = _density_weights(batches[0][:, : len(shares)] @ shares, noise / values)
-    for step in range(1, c.EM_STEPS):
+    for step in range(1, steps):
         batch = batches[step % len(batches)]
         weights = _density_weights(batch @ responsibilities(batch.T @ weights), noise / values)
     return PatchClasses(probes, mean @ probes, weights)

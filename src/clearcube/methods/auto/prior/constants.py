@@ -39,3 +39,5 @@ UNSEEN = 0.06
 PIECE_VALUES, PIECE_CHANNELS = 600_000, 40
 """Values filtered at once, counting at least so many channels: few enough for the cache, and enough to hide
 the overhead of a call for each class."""
+FEW_CHANNELS = 12
+"""Beyond so many channels, the prior takes fewer patches, classes, components and steps."""

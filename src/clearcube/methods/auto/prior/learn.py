@@ -31,14 +31,20 @@ def learn_prior(
     channels = min(images.shape[3], c.PATCH_CHANNELS)
     scale = np.clip(scale, *c.SCALE_RANGE).astype(np.float32)
     side = side or min(round(math.sqrt(c.PATCH_VALUES / channels)), c.LARGEST_SIDE)
+    # Many channels mean little noise, where fine classes gain nothing and fit the noise.
+    thrift = max(channels / c.FEW_CHANNELS, 1)
     shape, corners = _sample_corners(valid if valid.any() else ~valid, side, channels)
+    corners = corners[:, : int(c.MOST_PATCHES / thrift)]
     windows = sliding_window_view(images[..., :channels], (*shape, channels), axis=(1, 2, 3))
     patches = windows[*corners].reshape(corners.shape[1], -1)
     noise = np.mean(sliding_window_view(scale, shape, axis=(1, 2))[*corners] ** 2, axis=(1, 2))
     whiten, colour = _noise_roots(autocorrelation, shape, channels)
 
-    count, level = min(max(len(patches) // c.CLASS_PATCHES, 1), c.MOST_CLASSES), float(np.median(noise))
-    classes = learn_classes(patches, whiten, level, count)
+    count = max(int(min(len(patches) / c.CLASS_PATCHES, c.MOST_CLASSES) / thrift), 1)
+    level = float(np.median(noise))
+    classes = learn_classes(
+        patches, whiten, level, count, round(c.CLASS_COMPONENTS / thrift**0.5), round(c.EM_STEPS / thrift)
+    )
     shares = np.vstack(
         parallel_map(
             lambda some: responsibilities(classes.log_density(patches[some] @ classes.probes)),

@@ -116,9 +116,4 @@ def _agreement(noise: np.ndarray, direction: Direction) -> float:
     lag = 2 * direction.pitch
     sums = sums - (np.roll(sums, lag, axis=0) + np.roll(sums, -lag, axis=0)) / 2
     sums /= np.linalg.norm(sums, axis=2, keepdims=True) + 1e-30
-    print(
-        "agree",
-        direction,
-        np.percentile(np.vecdot(sums[:, 0], sums[:, 1]) * np.sqrt(channels), [25, 50, 75, 90]).round(1),
-    )
     return float(np.median(np.vecdot(sums[:, 0], sums[:, 1])) * np.sqrt(channels))
