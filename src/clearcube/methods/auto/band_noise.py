@@ -103,6 +103,9 @@ def learn_band_noise(
     guess = _new_lags(differences / rough, samples, flat, flat.whiten(differences).filters[:, : bands // 8])
     if not guess.lags.size:
         return found
+    # A start that is too low in one band would make that band a component, and never recover.
+    unpredictable = np.median(guess.sigma * fine**0.5) / fine**0.5
+    guess = guess.scaled(np.clip(unpredictable / guess.sigma, 1, c.HIGHEST_START))
     shared = _factor_analysis(covariance, samples, guess)
     return shared if shared.above(edge) <= white.size - c.EXPLAINED_WHITE * white.sum() else found
 

@@ -133,12 +133,15 @@ class CubeModel(Model):
             *seen.observations(subspace, scale), variance=wanted.uncertainty
         )
         loudest = self.pixel_noise.loudest(seen.roughness, scale)
+        # A pixel far out along a learned direction feels that direction's error, which is in its residual.
+        leverage = band_matmul(images**2, 1 / (1 + subspace.signal[:, None])) / self.samples
+        kept = xp.minimum(leverage**2 + self._residual_kept, 0.99)
 
-        def rebuild(spectra: Array, images: Array, loudest: Array) -> tuple[Array, Array]:
+        def rebuild(spectra: Array, images: Array, loudest: Array, kept: Array) -> tuple[Array, Array]:
             removed = band_matmul(images, -subspace.synthesis)
             removed += spectra
             beyond = self.check.beyond(self.check.evidence(removed, loudest))
-            removed *= self._residual_kept - 1
+            removed *= kept - 1
             removed += spectra
             removed += mean
             return removed, beyond
@@ -149,14 +152,18 @@ class CubeModel(Model):
             scene = band_matmul(take_pixels(images, places), subspace.synthesis)
             put_pixels(spectra, places, xp.where(known < c.HARDLY_KNOWN, scene, take_pixels(spectra, places)))
         cube, beyond = xp.empty_like(spectra), zeros(spectra, (*scale.shape, len(c.CHECK_SIDES)), xp.bool)
-        by_pieces(rebuild, [cube, beyond], spectra, images, loudest, halo=(0, max(c.CHECK_SIDES) - 1))
-        uncertainty = None if variance is None else self._error_variance(images, variance, scale, seen)
+        by_pieces(rebuild, [cube, beyond], spectra, images, loudest, kept, halo=(0, max(c.CHECK_SIDES) - 1))
+        uncertainty = (
+            None
+            if variance is None
+            else self._error_variance(variance, leverage + (kept * scale[..., None]) ** 2)
+        )
 
         pixels, squares = squares_of(to_host(beyond))
         if pixels.size:
             after, level = take_pixels(cube, pixels), take_pixels(scale[..., None], pixels)
             removed = take_pixels(spectra, pixels) + mean - after
-            loud = take_pixels(loudest[..., None], pixels)[:, 0] * (1 - self._residual_kept)
+            loud = take_pixels(loudest[..., None], pixels)[:, 0] * (1 - take_pixels(kept, pixels)[:, 0])
             stays = self.check.stays(self.check.evidence(removed, loud), pixels, squares)
             put_pixels(cube, pixels, after + self.check.restored(removed, stays, level))
             if uncertainty is not None:
@@ -181,16 +188,11 @@ class CubeModel(Model):
         """The more components lie above the noise edge, the more of the scene lies just under it."""
         return float(np.clip((self.subspace.rank / c.RESIDUAL_RANK) ** 3, *c.RESIDUAL_KEPT))
 
-    def _error_variance(self, images: Array, variance: Array, scale: Array, seen: Projection) -> Array:
-        """The posterior's, plus the errors of the learned directions and the scene that lies outside them."""
+    def _error_variance(self, variance: Array, outside: Array) -> Array:
+        """The posterior's, plus what lies `outside` the learned directions, and the scene that they miss."""
         subspace, bands = self.subspace, self.noise.size
-        leverage = band_matmul(images**2, 1 / (1 + subspace.signal[:, None])) / self.samples
-        outside = (
-            leverage
-            + self._residual_kept**2 * scale[..., None] ** 2
-            + c.HIDDEN_SCENE * (bands / self.samples) ** 0.5 * (subspace.rank + 2) / bands
-        )
-        return band_matmul(variance, subspace.synthesis**2) + outside * asarray_like(images, self.noise**2)
+        outside = outside + c.HIDDEN_SCENE * (bands / self.samples) ** 0.5 * (subspace.rank + 2) / bands
+        return band_matmul(variance, subspace.synthesis**2) + outside * asarray_like(variance, self.noise**2)
 
     def survey(self, strip: Strip) -> Survey:
         values, gaps = strip.values, any_of(strip.missing, *self._broken(strip))

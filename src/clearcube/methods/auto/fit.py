@@ -231,7 +231,8 @@ def _steady_in_parts(sample: Sample, state: Sweep, direction: Direction) -> bool
     spectra = spectra.swapaxes(1, 2) if direction.across else spectra
     count = max(spectra.shape[1] // direction.length, 1)
     means = np.stack([part.mean(axis=1) for part in np.array_split(spectra, count, axis=1)])
-    return bool(np.max(np.mean(state.subspace.discrepancy(means) ** 2, axis=(0, 1, 2))) > c.STEADY_IN_PARTS)
+    shares = np.mean(state.subspace.discrepancy(means) ** 2, axis=(0, 1, 2))
+    return bool(max(shares.max() / 3, shares.mean()) > c.STEADY_IN_PARTS)
 
 
 def without_strays(centred: np.ndarray, sample: Sample) -> np.ndarray:

@@ -48,7 +48,7 @@ class Sample:
         )
         if gaps is not None:
             known = values.shape[2] - true_counts(gaps)
-            valid &= known >= max(known.max() / 3, 1)
+            valid &= known >= max(known.max() / 3, c.FEWEST_KNOWN)
         return cls(values, tile_rows, stuck, dead, gaps, valid)
 
     @cached_property

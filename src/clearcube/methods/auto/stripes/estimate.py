@@ -15,7 +15,7 @@ from clearcube.linalg.conjugate import conjugate_gradient
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.pixel_noise import robust_spread
 from clearcube.methods.auto.scatter import take_pixels
-from clearcube.methods.auto.stripes.hidden import hidden_stripes, power_across
+from clearcube.methods.auto.stripes.hidden import hidden_stripes, loud_stripes, power_across
 from clearcube.methods.auto.stripes.lines import Lines
 from clearcube.methods.auto.stripes.oblique import place, placing_filters, shared_stripes
 from clearcube.methods.auto.stripes.profile import Profile
@@ -66,9 +66,9 @@ def estimate_stripes(
     along, vectors = np.linalg.eigh(profile.within.astype(np.float64) / weight.max(axis=1).sum())
     along, strong = np.maximum(along - 1, c.FAINTEST_ALONG), vectors[:, along - 1 >= c.FAINT_ALONG]
     plain = mean - mean @ (subspace.analysis @ strong) @ (strong.T @ subspace.synthesis)
-    banded = mean if lines.oblique else mean - _roads(plain.astype(np.float32) / sigma, used) * sigma
-    coefficients = np.stack([banded, (halves[:, 0] - halves[:, 1]) / 2]) @ (subspace.analysis @ vectors)
-    basis = vectors @ _scene_directions(along, coefficients, weight.max(axis=1), lines)
+    roads = _roads(plain.astype(np.float32) / sigma, used) & (not lines.oblique)
+    coefficients = np.stack([mean, (halves[:, 0] - halves[:, 1]) / 2]) @ (subspace.analysis @ vectors)
+    basis = vectors @ _scene_directions(along, coefficients, weight.max(axis=1) * ~roads + 1e-9, lines)
     analysis, synthesis = subspace.analysis @ basis, basis.T @ subspace.synthesis
     analysis, synthesis = analysis.astype(np.float32) * sigma[:, None], synthesis.astype(np.float32) / sigma
 
@@ -82,7 +82,12 @@ def estimate_stripes(
     loudness[used, 0] = np.maximum(robust_spread(apart / chance, axis=1), 1)
     pixel_variance = (chance * loudness) ** 2
     noise = np.where(seen, _ratio(pixel_variance, weight), 1e12)
-    own, dense = _own_stripes(outside(banded), noise, synthesis, used, lines)
+    proud = outside(mean)
+    if roads.any():
+        material = ndimage.median_filter(proud[roads], (1, 5), mode="nearest")
+        proud[roads] -= material
+        noise[roads] += c.ROAD_DOUBT**2 * np.mean(material**2, axis=1, keepdims=True)
+    own, dense = _own_stripes(proud, noise, synthesis, used, lines)
     long = lines.length >= c.LONG_LINE and profile.calm_weight.any()
     if not (own.any() or long or shared.any()):
         return None
@@ -98,11 +103,13 @@ def estimate_stripes(
     gain *= not lines.oblique
     offset = own * sigma * (1 + gain) - mean * gain
 
-    if lines.count >= c.FEWEST_LINES and (dense.any() or long):
+    if lines.count >= c.FEWEST_LINES and (own.any() or long):
         steps = _remaining_steps(profile, halves, Stripes(offset, gain), contrast) / sigma @ analysis
-        steps *= (used & np.roll(used, -1))[:, None]
+        steps *= (used & ~roads & np.roll(used & ~roads, -1))[:, None]
         most = np.inf if long else c.SHARED_MULTIPLE * dense.sum() * profile.calm_weight.any()
         hidden = hidden_stripes(steps, lines, dense @ analysis**2, power_across(own, lines), most)
+        if not lines.oblique:
+            hidden += loud_stripes(steps[2], hidden, np.maximum(own**2 - dense, 0).mean(axis=1), lines)
         hidden = hidden @ synthesis * sigma * used[:, None]
         offset, gain = (
             offset + hidden,
@@ -158,12 +165,12 @@ def _own_stripes(
     if not _has_evidence(proud[used], c.PROUD_VARIANCE * noise[used]):
         return none
     usual = np.median(noise[used], axis=0)
-    for _ in range(c.STRIPE_ROUNDS):
+    for reach in np.linspace(1, c.STRIPE_SIGMAS**2 / 2, c.STRIPE_ROUNDS):
         stripes = stripes - np.sort(stripes[used], axis=0)[used.sum() // 2]
         dense = np.maximum(robust_spread(stripes[used], axis=0) ** 2 - usual, 0)
         variance = noise + dense
         variance *= np.maximum(robust_spread(stripes / np.sqrt(variance), axis=1)[:, None] ** 2, 1)
-        variance = np.where(stripes**2 > c.STRIPE_SIGMAS**2 / 2 * variance, stripes**2, variance)
+        variance = np.where(stripes**2 > reach * variance, stripes**2, variance)
         stripes = stripes - _weighted_fit(stripes, 1 / variance, scene, 1 / (usual + dense))
     if not lines.oblique:
         stripes -= _continued(stripes, used, lines)
@@ -210,13 +217,11 @@ def _continued(stripes: np.ndarray, used: np.ndarray, lines: Lines) -> np.ndarra
 
 
 def _roads(residual: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """What is smooth along the bands in a line, as it is not in the others: another material."""
+    """The lines that stand out smoothly along the bands, as the others do not: another material."""
+    residual = residual - np.sort(residual[used], axis=0)[used.sum() // 2]
     agree = np.mean(np.sign(residual[:, 1:] * residual[:, :-1]), axis=1)
     usual = np.median(agree[used])
-    roads = agree > usual + (1 - usual) * min(c.STRIPE_SIGMAS / np.sqrt(residual.shape[1]), c.ROAD_AGREEMENT)
-    smooth = np.zeros_like(residual)
-    smooth[roads] = ndimage.median_filter(residual[roads], (1, 5), mode="nearest")
-    return smooth
+    return agree > usual + (1 - usual) * min(c.STRIPE_SIGMAS / np.sqrt(residual.shape[1]), c.ROAD_AGREEMENT)
 
 
 def _remaining_steps(

@@ -44,6 +44,22 @@ def hidden_stripes(
     return found.reshape(-1, reach.size)
 
 
+def loud_stripes(steps: np.ndarray, found: np.ndarray, variance: np.ndarray, lines: Lines) -> np.ndarray:
+    """(lines, channels): what more stands out in the few lines whose own stripes have a large `variance`."""
+    inner = (
+        steps.any(axis=1) & np.roll(steps.any(axis=1), 1) & ((np.arange(len(steps)) + 1) % lines.count > 1)
+    )
+    if not inner.any():
+        return 0 * found
+    steps = steps - np.diff(found, axis=0, append=0)
+    up, down = np.roll(steps, 1, axis=0), -steps
+    proud = np.clip(0, np.minimum(up, down), np.maximum(up, down)) * inner[:, None]
+    scene = robust_spread((up + down)[inner], axis=0) ** 2 / 2 + np.median(variance)
+    excess = np.maximum(variance - c.LOUD_LINE * np.median(variance), 0)[:, None]
+    reach = c.LOUD_LINE * np.sqrt(excess)
+    return np.clip(proud, -reach, reach) * excess / (excess + scene + 1e-30)
+
+
 def power_across(stripes: np.ndarray, lines: Lines) -> np.ndarray:
     """(lines in a group, 1): the stripes' relative power spectrum. Resampling makes it other than flat."""
     if lines.pitch == 1:

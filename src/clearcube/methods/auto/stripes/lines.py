@@ -101,7 +101,7 @@ def find_oblique(noise: np.ndarray) -> list[Direction]:
         direction = Direction(bool(across), float(slopes[best]), c.OBLIQUE_LENGTH)
         if (
             score[best] > c.RIDGE_SIGMAS * noise_level
-            and (agreed := _agreement(noise, direction)) > c.AGREED_SIGMAS
+            and (agreed := _agreement(noise, direction)) > 1
         ):
             found.append((agreed, direction))
     return [max(found, key=lambda pair: pair[0])[1]] if found else []
@@ -113,7 +113,6 @@ def _agreement(noise: np.ndarray, direction: Direction) -> float:
     places, counted = direction.lines(tiles * rows, cols, rows).members(c.OBLIQUE_LENGTH)
     long = counted[:, 0].sum(axis=1) >= counted.shape[2] / 2
     sums = np.sum(noise.reshape(-1, channels)[places[long]] * counted[long, :, :, None], axis=2)
-    lag = 2 * direction.pitch
-    sums = sums - (np.roll(sums, lag, axis=0) + np.roll(sums, -lag, axis=0)) / 2
-    sums /= np.linalg.norm(sums, axis=2, keepdims=True) + 1e-30
-    return float(np.median(np.vecdot(sums[:, 0], sums[:, 1])) * np.sqrt(channels))
+    proud = sums - sum(np.roll(sums, side * 2 * direction.pitch, axis=0) for side in (1, -1)) / 2
+    proud /= np.linalg.norm(proud, axis=2, keepdims=True) + 1e-30
+    return float(np.median(np.vecdot(proud[:, 0], proud[:, 1])) * np.sqrt(channels) / c.AGREED_SIGMAS)
