@@ -6,7 +6,8 @@ sensor, faults, repair values that are stuck, dead or stray
 stripes/               offsets and gains along lines
 prior/                 what neighbouring pixels say of each other
 check                  the safeguard
-fit, cube, survey      learning these from a sample, and applying them to strips
+fit, start, sweep      learning these from a sample
+cube, survey, steps    applying them to strips
 pictures/              the model for few bands
 """
 
@@ -29,4 +30,4 @@ def fit_auto(sample: Strip, request: Request) -> Model:
     return fit_cube(sample, request) or Unchanged.of(bands, "no noise that can be told from the scene")
 
 
-METHOD = Method(fit_auto, options=("keep", "steps", "strength", "noise"), halo=4)
+METHOD = Method(fit_auto, options=("keep", "steps", "strength", "noise"), halo=6)

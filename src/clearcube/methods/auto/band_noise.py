@@ -1,7 +1,7 @@
 """The noise between bands: a level for each band, and a correlation that depends on their distance.
 
-It is learned by factor analysis of the differences between neighbouring pixels. Those hold all of the noise,
-little of the scene, and nothing of stripes along rows or columns.
+It is learned by factor analysis of the covariance. The differences between neighbouring pixels, which hold
+all of the noise and little of the scene, give the start and tell shared noise from components.
 """
 
 from dataclasses import dataclass, field, replace

@@ -25,7 +25,8 @@ from clearcube.methods.auto.sensor import (
     find_flat_pixels,
     find_highlights,
 )
-from clearcube.methods.auto.stripes.estimate import Stripes, estimate_stripes
+from clearcube.methods.auto.steps import chosen_steps, variance_left
+from clearcube.methods.auto.stripes.estimate import LineResponse, estimate_stripes
 from clearcube.methods.auto.stripes.lines import COLUMNS, Direction
 from clearcube.methods.auto.stripes.profile import sum_lines
 from clearcube.methods.auto.stripes.remove import destripe
@@ -49,7 +50,7 @@ class CubeModel(Model):
     """The inverse of each band's mean above the sensor's zero: how a gain follows the centred value."""
     directions: tuple[Direction, ...]
     """Of the stripes. Each strip shows its own, but for those along whole columns."""
-    columns: Stripes | None
+    columns: LineResponse | None
     kept_rank: int | None
     samples: float
     """How many independent spectra the subspace was learned from."""
@@ -79,13 +80,22 @@ class CubeModel(Model):
             if stripes is not None:
                 signal, stripes = signal + kept.signal(stripes), stripes - kept.signal(stripes)
         flat = find_flat_pixels(values)
-        restored = self._denoise(replace(seen, roughness=xp.where(flat, xp.nan, seen.roughness)), wanted)
+        rough = xp.where(flat, xp.nan, seen.roughness)
+        scale = self.pixel_noise.scale(rough)
+        cube, images, variance = self._denoise(seen, scale, self.pixel_noise.loudest(rough, scale), wanted)
 
-        cube, replaced = restored.values, any_of(broken, seen.faults)
-        if signal is not None:
+        replaced = any_of(broken, seen.faults)
+        if wanted.keep is not None:
             cube += signal
+            if variance is not None:
+                variance += scale[..., None] ** 2 * asarray_like(
+                    cube, kept.variance(subspace.noise.covariance)
+                )
         if not plain:
-            cube = _chosen_steps(values, cube, stripes, replaced, wanted)
+            if variance is not None:
+                noise = (scale[..., None] * asarray_like(cube, self.noise)) ** 2
+                variance = variance_left(variance, noise, values - cube, stripes, replaced, wanted)
+            cube = chosen_steps(values, cube, stripes, replaced, wanted)
         if self.kept_rank is None and not (isinstance(flat, np.ndarray) and not flat.any()):
             assign(cube, values, where=flat[..., None])
         if highlights is not None:
@@ -94,7 +104,13 @@ class CubeModel(Model):
         saturated = at_levels(values, self.ceiling[None]) if np.isfinite(self.ceiling).any() else None
         if saturated is not None and replaced is not None:
             saturated &= ~replaced
-        return replace(restored, values=cube, replaced=replaced, saturated=saturated)
+        return Restored(
+            cube,
+            replaced,
+            saturated,
+            uncertainty=None if variance is None else xp.sqrt(variance),
+            components=images[..., : self.rank] if wanted.components else None,
+        )
 
     def _broken(self, strip: Strip) -> tuple[Array | None, Array | None]:
         """Values that are dead or stuck, and those in saturated highlights."""
@@ -124,15 +140,18 @@ class CubeModel(Model):
         parallel_map(centre, blocks(values))
         return centred
 
-    def _denoise(self, seen: Projection, wanted: Wanted) -> Restored:
-        """Filter the coefficient images, rebuild the spectra, and let the check decide what stays."""
+    def _denoise(
+        self, seen: Projection, scale: Array, loudest: Array, wanted: Wanted
+    ) -> tuple[Array, Array, Array | None]:
+        """Filter the coefficient images, rebuild the spectra, and let the check decide what stays.
+
+        Returns the spectra, the images, and the variance of the error if it is wanted.
+        """
         subspace, spectra = self.subspace, seen.spectra
         xp, mean = namespace(spectra), asarray_like(spectra, subspace.mean)
-        scale = self.pixel_noise.scale(seen.roughness)
         images, variance = self.prior.denoise(
             *seen.observations(subspace, scale), variance=wanted.uncertainty
         )
-        loudest = self.pixel_noise.loudest(seen.roughness, scale)
         # A pixel far out along a learned direction feels that direction's error, which is in its residual.
         leverage = band_matmul(images**2, 1 / (1 + subspace.signal[:, None])) / self.samples
         kept = xp.minimum(leverage**2 + self._residual_kept, 0.99)
@@ -177,11 +196,7 @@ class CubeModel(Model):
         if self.kept_rank is not None:
             strongest = band_matmul(cube - mean, subspace.analysis[:, : self.kept_rank])
             cube = band_matmul(strongest, subspace.synthesis[: self.kept_rank]) + mean
-        return Restored(
-            cube,
-            uncertainty=None if uncertainty is None else xp.sqrt(uncertainty),
-            components=images[..., : self.rank] if wanted.components else None,
-        )
+        return cube, images, uncertainty
 
     @property
     def _residual_kept(self) -> float:
@@ -241,16 +256,3 @@ class CubeModel(Model):
         core = np.exp(-((residual / sigma) ** 2) / 2) / np.sqrt(2 * np.pi)
         faults = np.exp(-2 * np.abs(residual / sigma) / c.FAULT_WIDTH) / c.FAULT_WIDTH
         return ((1 - rate) * core + rate * faults) / sigma
-
-
-def _chosen_steps(
-    values: Array, denoised: Array, stripes: Array | None, faults: Array | None, wanted: Wanted
-) -> Array:
-    """Only the steps that were asked for. What no step touches comes back exactly."""
-    xp, destriped = namespace(values), values if stripes is None else values - stripes
-    base = destriped if "destripe" in wanted.steps else values
-    strength = wanted.strength * ("denoise" in wanted.steps)
-    cube = base + strength * (denoised - destriped) if strength else xp.asarray(base, copy=True)
-    if faults is not None:
-        assign(cube, denoised + (base - destriped) if "repair" in wanted.steps else values, where=faults)
-    return cube

@@ -117,8 +117,11 @@ def find_faults(
         changed = xp.any(unknown != before, axis=1)
         return *update_rows(changed, refill, (filled, discrepancy), spectra, unknown), unknown, changed
 
-    unknown = any_of(xp.abs(spectra) > c.WILD, gaps)
-    state = (*impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.GAP_STEPS), unknown)
+    unknown: Array = any_of(xp.abs(spectra) > c.WILD, gaps)
+    state: tuple[Array, ...] = (
+        *impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.GAP_STEPS),
+        unknown,
+    )
     for worst_first, rounds in zip((True, False), c.FAULT_ROUNDS, strict=True):
         state = (*state[:3], xp.ones_like(unknown[:, 0]))
         for _ in range(rounds):

@@ -8,14 +8,14 @@ from clearcube.methods.auto.band_noise import BandNoise
 from clearcube.methods.auto.faults import FaultMixture
 from clearcube.methods.auto.pixel_noise import PixelNoise
 from clearcube.methods.auto.repair import Projection
-from clearcube.methods.auto.sample import Sample
-from clearcube.methods.auto.stripes.estimate import Stripes
+from clearcube.methods.auto.sample import TileSample
+from clearcube.methods.auto.stripes.estimate import LineResponse
 from clearcube.methods.auto.stripes.lines import Direction
 from clearcube.methods.auto.subspace import Subspace
 
 
 def noise_findings(
-    sample: Sample,
+    sample: TileSample,
     noise: BandNoise,
     mixture: FaultMixture,
     seen: Projection,
@@ -42,7 +42,7 @@ def noise_findings(
     return found + [Finding(kind) for kind, holds in everywhere.items() if holds]
 
 
-def stripe_findings(direction: Direction, stripes: Stripes, subspace: Subspace) -> list[Finding]:
+def stripe_findings(direction: Direction, stripes: LineResponse, subspace: Subspace) -> list[Finding]:
     """Offsets, and gains where they make a fair part of the stripes, in the bands where each shows."""
     spread = np.sqrt(subspace.signal @ subspace.synthesis**2)
     offset, gain = (np.sqrt(np.mean(part**2, axis=0)) for part in (stripes.offset, stripes.gain * spread))

@@ -24,3 +24,7 @@ class KeptSpectra:
     def signal(self, values: Array) -> Array:
         """The part of (..., bands) values that lies along the spectra."""
         return band_matmul(band_matmul(values, self.filters), self.spectra)
+
+    def variance(self, noise: np.ndarray) -> np.ndarray:
+        """What passes into each band with the signal, of noise with this covariance."""
+        return np.sum(self.spectra * (self.filters.T @ noise @ self.filters @ self.spectra), axis=0)

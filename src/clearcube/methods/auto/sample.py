@@ -18,7 +18,7 @@ from clearcube.methods.auto.sensor import (
 
 
 @dataclass(frozen=True)
-class Sample:
+class TileSample:
     """Masks have the shape of `values`, or are None if they would be all false."""
 
     values: np.ndarray
@@ -31,7 +31,7 @@ class Sample:
     """(rows, cols): pixels that hold noise, and enough values to learn from."""
 
     @classmethod
-    def of(cls, strip: Strip, tile_rows: int, stuck: np.ndarray, ceiling: np.ndarray) -> "Sample":
+    def of(cls, strip: Strip, tile_rows: int, stuck: np.ndarray, ceiling: np.ndarray) -> "TileSample":
         values, missing, dead = strip.values, strip.missing, None
         for tile in (slice(top, top + tile_rows) for top in range(0, len(values), tile_rows)):
             if (

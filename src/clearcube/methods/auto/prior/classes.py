@@ -10,7 +10,7 @@ import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.linalg.rank import descending_eigen
-from clearcube.methods.auto.prior import constants as c
+from clearcube.methods.auto import constants as c
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host
-from clearcube.methods.auto.prior import constants as c
+from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.prior.classes import PatchClasses
 from clearcube.methods.auto.prior.patches import (
     by_pieces,

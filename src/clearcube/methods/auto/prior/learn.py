@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.linalg.rank import spiked_model
-from clearcube.methods.auto.prior import constants as c
+from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.prior.classes import learn_classes, responsibilities
 from clearcube.methods.auto.prior.denoise import PatchGaussian, PatchPrior
 from clearcube.methods.auto.prior.patches import window_sums

@@ -8,7 +8,7 @@ import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace, zeros
 from clearcube.engine.threads import DEVICE_BLOCK_VALUES, even_slices, parallel_map
-from clearcube.methods.auto.prior import constants as c
+from clearcube.methods.auto import constants as c
 
 
 def runs(images: Array, width: int) -> Array:

@@ -16,14 +16,14 @@ from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.pixel_noise import robust_spread
 from clearcube.methods.auto.scatter import take_pixels
 from clearcube.methods.auto.stripes.hidden import hidden_stripes, loud_stripes, power_across
-from clearcube.methods.auto.stripes.lines import Lines
+from clearcube.methods.auto.stripes.lines import LineFamily
 from clearcube.methods.auto.stripes.oblique import place, placing_filters, shared_stripes
 from clearcube.methods.auto.stripes.profile import Profile
 from clearcube.methods.auto.subspace import Subspace
 
 
 @dataclass(frozen=True)
-class Stripes:
+class LineResponse:
     """measured = (1 + gain) · scene + offset, on centred values. Each is (lines, bands)."""
 
     offset: np.ndarray
@@ -51,8 +51,8 @@ class Stripes:
 
 
 def estimate_stripes(
-    subspace: Subspace, profile: Profile, lines: Lines, contrast: np.ndarray
-) -> Stripes | None:
+    subspace: Subspace, profile: Profile, lines: LineFamily, contrast: np.ndarray
+) -> LineResponse | None:
     """The stripes of a profile, or None if there is no evidence of any."""
     weight, seen = profile.weight.sum(axis=1), profile.weight.min(axis=1) >= c.FEWEST_LINE_PIXELS / 2
     used = seen.any(axis=1)
@@ -104,7 +104,7 @@ def estimate_stripes(
     offset = own * sigma * (1 + gain) - mean * gain
 
     if lines.count >= c.FEWEST_LINES and (own.any() or long):
-        steps = _remaining_steps(profile, halves, Stripes(offset, gain), contrast) / sigma @ analysis
+        steps = _remaining_steps(profile, halves, LineResponse(offset, gain), contrast) / sigma @ analysis
         steps *= (used & ~roads & np.roll(used & ~roads, -1))[:, None]
         most = np.inf if long else c.SHARED_MULTIPLE * dense.sum() * profile.calm_weight.any()
         hidden = hidden_stripes(steps, lines, dense @ analysis**2, power_across(own, lines), most)
@@ -119,7 +119,7 @@ def estimate_stripes(
     if not offset.any():
         return None
     placing = placing_filters(subspace, offset) if lines.oblique else None
-    return Stripes(offset.astype(np.float32), gain.astype(np.float32), placing)
+    return LineResponse(offset.astype(np.float32), gain.astype(np.float32), placing)
 
 
 def _ratio(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -127,7 +127,7 @@ def _ratio(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def _scene_directions(
-    along: np.ndarray, coefficients: np.ndarray, weight: np.ndarray, lines: Lines
+    along: np.ndarray, coefficients: np.ndarray, weight: np.ndarray, lines: LineFamily
 ) -> np.ndarray:
     """A basis without what stripes may have put into the subspace, given each channel's variance along lines.
 
@@ -156,7 +156,7 @@ def _scene_directions(
 
 
 def _own_stripes(
-    stripes: np.ndarray, noise: np.ndarray, scene: np.ndarray, used: np.ndarray, lines: Lines
+    stripes: np.ndarray, noise: np.ndarray, scene: np.ndarray, used: np.ndarray, lines: LineFamily
 ) -> tuple[np.ndarray, np.ndarray]:
     """What each band has that the others do not predict, and the variance of its dense part in each band."""
     none = np.zeros_like(stripes), np.zeros(stripes.shape[1])
@@ -205,7 +205,7 @@ def _weighted_fit(
     return coefficients @ basis
 
 
-def _continued(stripes: np.ndarray, used: np.ndarray, lines: Lines) -> np.ndarray:
+def _continued(stripes: np.ndarray, used: np.ndarray, lines: LineFamily) -> np.ndarray:
     """What the lines beside it continue, which is scene."""
     grouped, width = (
         (stripes * used[:, None]).reshape(lines.groups, lines.count, -1),
@@ -225,7 +225,7 @@ def _roads(residual: np.ndarray, used: np.ndarray) -> np.ndarray:
 
 
 def _remaining_steps(
-    profile: Profile, halves: np.ndarray, found: Stripes, contrast: np.ndarray
+    profile: Profile, halves: np.ndarray, found: LineResponse, contrast: np.ndarray
 ) -> np.ndarray:
     """(3, lines, bands): the steps that `found` leaves in each half and in the whole, at the mean level."""
     level, steps, weight = halves, np.diff(halves, axis=0, append=0), profile.weight

@@ -8,11 +8,11 @@ from scipy import fft, ndimage
 
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.pixel_noise import robust_spread
-from clearcube.methods.auto.stripes.lines import Lines
+from clearcube.methods.auto.stripes.lines import LineFamily
 
 
 def hidden_stripes(
-    steps: np.ndarray, lines: Lines, known: np.ndarray, shape: np.ndarray, most: float
+    steps: np.ndarray, lines: LineFamily, known: np.ndarray, shape: np.ndarray, most: float
 ) -> np.ndarray:
     """(lines, channels), from the (3, lines, channels) steps to the next line: in each half, then in all.
 
@@ -44,7 +44,7 @@ def hidden_stripes(
     return found.reshape(-1, reach.size)
 
 
-def loud_stripes(steps: np.ndarray, found: np.ndarray, variance: np.ndarray, lines: Lines) -> np.ndarray:
+def loud_stripes(steps: np.ndarray, found: np.ndarray, variance: np.ndarray, lines: LineFamily) -> np.ndarray:
     """(lines, channels): what more stands out in the few lines whose own stripes have a large `variance`."""
     inner = (
         steps.any(axis=1) & np.roll(steps.any(axis=1), 1) & ((np.arange(len(steps)) + 1) % lines.count > 1)
@@ -60,7 +60,7 @@ def loud_stripes(steps: np.ndarray, found: np.ndarray, variance: np.ndarray, lin
     return np.clip(proud, -reach, reach) * excess / (excess + scene + 1e-30)
 
 
-def power_across(stripes: np.ndarray, lines: Lines) -> np.ndarray:
+def power_across(stripes: np.ndarray, lines: LineFamily) -> np.ndarray:
     """(lines in a group, 1): the stripes' relative power spectrum. Resampling makes it other than flat."""
     if lines.pitch == 1:
         return np.ones((lines.count, 1))

@@ -28,7 +28,7 @@ class Direction:
             return "oblique stripes"
         return f"{'partial' if self.length else kind} stripes along {'rows' if self.across else 'columns'}"
 
-    def lines(self, rows: int, cols: int, tile_rows: int | None = None) -> "Lines":
+    def lines(self, rows: int, cols: int, tile_rows: int | None = None) -> "LineFamily":
         """The lines of an image, or of a stack of tiles."""
         height = tile_rows or rows
         along, aside = np.indices((height, cols))[:: -1 if self.across else 1]
@@ -42,14 +42,14 @@ class Direction:
         count = int(line.max()) + 1
         groups = rows // height * segments
         line = line + count * (segment + segments * np.arange(rows // height)[:, None, None])
-        return Lines(line.reshape(rows, cols), groups, count, self.pitch, steps // segments)
+        return LineFamily(line.reshape(rows, cols), groups, count, self.pitch, steps // segments)
 
 
 COLUMNS, ROWS = Direction(), Direction(across=True)
 
 
 @dataclass(frozen=True)
-class Lines:
+class LineFamily:
     """Lines in groups; those of one group lie side by side."""
 
     index: np.ndarray
@@ -99,16 +99,13 @@ def find_oblique(noise: np.ndarray) -> list[Direction]:
         score[(np.abs(slopes) * len(image) < 2) | (score < ndimage.maximum_filter1d(score, 33))] = 0
         best = int(score.argmax())
         direction = Direction(bool(across), float(slopes[best]), c.OBLIQUE_LENGTH)
-        if (
-            score[best] > c.RIDGE_SIGMAS * noise_level
-            and (agreed := _agreement(noise, direction)) > 1
-        ):
+        if score[best] > c.RIDGE_SIGMAS * noise_level and (agreed := _agreement(noise, direction)) > 1:
             found.append((agreed, direction))
     return [max(found, key=lambda pair: pair[0])[1]] if found else []
 
 
 def _agreement(noise: np.ndarray, direction: Direction) -> float:
-    """How far beyond chance the halves of a usual line stand out alike. A road makes a ridge with a few lines."""
+    """Above 1 if the halves of most lines stand out alike. A road makes a ridge too, with a few lines."""
     tiles, rows, cols, channels = noise.shape
     places, counted = direction.lines(tiles * rows, cols, rows).members(c.OBLIQUE_LENGTH)
     long = counted[:, 0].sum(axis=1) >= counted.shape[2] / 2

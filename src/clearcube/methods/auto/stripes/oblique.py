@@ -6,13 +6,15 @@ from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, n
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.scatter import take_pixels
-from clearcube.methods.auto.stripes.lines import Lines
+from clearcube.methods.auto.stripes.lines import LineFamily
 from clearcube.methods.auto.subspace import Subspace
 
 SIDES = (-1, 1, -2, 2)
 
 
-def shared_stripes(subspace: Subspace, halves: np.ndarray, weight: np.ndarray, lines: Lines) -> np.ndarray:
+def shared_stripes(
+    subspace: Subspace, halves: np.ndarray, weight: np.ndarray, lines: LineFamily
+) -> np.ndarray:
     """(lines, bands): stripes that several bands share, from the mean spectra of the halves of the lines.
 
     They are the few directions in which the lines differ most, for how much the pixels do.
@@ -46,7 +48,7 @@ def shared_stripes(subspace: Subspace, halves: np.ndarray, weight: np.ndarray, l
 
 
 def placing_filters(subspace: Subspace, offset: np.ndarray) -> np.ndarray | None:
-    """(lines, sides, bands): how far a pixel belongs to each line beside its own, if its spectrum can tell."""
+    """(lines, sides, bands): how far a pixel belongs to each line nearby, if its spectrum can tell."""
     moves = _moves(offset)
     matched = band_matmul(moves, subspace.precision)
     information = matched @ moves.mT * c.PLACING_DOUBT**2

@@ -5,7 +5,7 @@ import numpy as np
 from clearcube.engine.arrays import Array
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.stripes.estimate import Stripes, estimate_stripes
+from clearcube.methods.auto.stripes.estimate import LineResponse, estimate_stripes
 from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction
 from clearcube.methods.auto.stripes.profile import sum_lines
 from clearcube.methods.auto.subspace import Subspace
@@ -18,7 +18,7 @@ def destripe(
     direction: Direction,
     contrast: np.ndarray,
     tile_rows: int | None = None,
-) -> Stripes | None:
+) -> LineResponse | None:
     """Estimate the stripes of (rows, cols, bands) centred values, and remove them in place."""
     lines = direction.lines(centred.shape[0], centred.shape[1], tile_rows)
     if lines.groups * lines.count < c.FEWEST_LINES or lines.length < c.FEWEST_LINE_PIXELS:

@@ -1,0 +1,155 @@
+"""One sweep of the fit: stripes, faults, the noise across the image, then the subspace."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.faults import FaultMixture, fault_rate, impute, learn_mixture
+from clearcube.methods.auto.pixel_noise import PixelNoise, autocorrelation, learn_pixel_noise, roughness
+from clearcube.methods.auto.repair import Projection, project
+from clearcube.methods.auto.sample import TileSample
+from clearcube.methods.auto.start import fit_subspace, start_subspace, without_strays
+from clearcube.methods.auto.stripes.estimate import LineResponse
+from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction, find_oblique
+from clearcube.methods.auto.stripes.remove import destripe
+from clearcube.methods.auto.subspace import Subspace
+
+
+@dataclass(frozen=True)
+class NoiseFit:
+    """What a sweep learns from the residual."""
+
+    mixture: FaultMixture
+    projection: Projection
+    pixels: PixelNoise
+    scale: np.ndarray
+    autocorrelation: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sweep:
+    subspace: Subspace
+    stripes: dict[Direction, LineResponse] = field(default_factory=dict)
+    noise: NoiseFit | None = None
+    number: int = 0
+    change: float = 0.0
+
+
+def sweep(
+    sample: TileSample, step: np.ndarray, contrast: np.ndarray, known: np.ndarray | None, state: Sweep
+) -> tuple[Sweep, float]:
+    subspace, valid = state.subspace, sample.valid
+    centred, stripes = sample.values - subspace.mean.astype(np.float32), {}
+    for direction in _candidates(sample, state, centred):
+        if found := destripe(subspace, centred, sample.gaps, direction, contrast, sample.tile_rows):
+            stripes[direction] = found
+    learn_faults = partial(_learn_faults, sample, step, state.noise)
+    mixture = learn_faults(subspace, centred)
+    faulty = mixture.rate > c.DENSE_FAULTS
+    dense = bool(mixture.rate.max() > c.MISLEADING_FAULTS)
+    if not state.number and (dense or (stripes and sample.gaps is not None)):
+        # A subspace that has taken in faults or stripes predicts them, and would keep them alive.
+        subspace = start_subspace(
+            sample, np.where(faulty, without_strays(centred, sample), centred) if dense else centred, known
+        )
+        centred -= subspace.mean.astype(np.float32)
+        subspace = replace(subspace, mean=subspace.mean + state.subspace.mean)
+        mixture = learn_faults(subspace, centred)
+
+    noise = _learn_noise(sample, subspace, mixture, centred)
+    mixture, seen = noise.mixture, noise.projection
+    imputed = 1 - (sample.present - sample.count(seen.faults)) / valid.sum()
+    # A pixel that is far rougher than its noise explains counts as one that is as loud.
+    excess = noise.pixels.variance(seen.roughness) / (c.ROUGHEST_PIXEL * noise.scale**2)
+    refitted = fit_subspace(
+        seen.spectra,
+        subspace.mean,
+        (valid / np.maximum(excess, 1)).astype(np.float32),
+        noise.scale,
+        imputed * (mixture.core * subspace.unpredictable) ** 2,
+        float(np.sum(noise.autocorrelation**2)),
+        subspace.noise,
+        known,
+        # Much that was removed may have hidden which kind of noise there is between bands.
+        afresh=state.change > c.FRESH_CHANGE if state.number else bool(stripes) or dense,
+    )
+    seen.spectra[...] -= (refitted.mean - subspace.mean).astype(np.float32)
+    # The same noise, in the units of the new subspace.
+    ratio = subspace.unpredictable / refitted.unpredictable
+    noise = replace(
+        noise,
+        mixture=replace(mixture, core=mixture.core * ratio),
+        pixels=replace(noise.pixels, typical=noise.pixels.typical * float(np.mean(ratio**2))),
+    )
+    freedom = (refitted.gain.sum() + 2) / (subspace.gain.sum() + 2)
+    change = max(np.sqrt(np.mean(np.log(ratio) ** 2)), abs(np.log(freedom)) / 3)
+    return Sweep(refitted, stripes, noise, state.number + 1, float(change)), float(change)
+
+
+def _learn_faults(
+    sample: TileSample, step: np.ndarray, earlier: NoiseFit | None, subspace: Subspace, centred: np.ndarray
+) -> FaultMixture:
+    measured, gaps, unit = sample.probe(centred), sample.probe(sample.gaps), subspace.unpredictable
+    faults = sample.probe(earlier.projection.faults if earlier else None)
+    unknown, unit = gaps | faults | (np.abs(measured) > c.WILD), unit.astype(np.float32)
+    filled, discrepancy = impute(subspace, np.where(unknown, 0, measured), unknown, c.ROUGH_STEPS)
+    prediction = filled - discrepancy * unit
+    discrepancy = np.clip((measured - prediction) / unit, -1e6, 1e6)
+    return learn_mixture(
+        discrepancy, prediction, ~gaps, step / unit + 1e-3, earlier.mixture.rate if earlier else None
+    )
+
+
+def _learn_noise(
+    sample: TileSample, subspace: Subspace, mixture: FaultMixture, centred: np.ndarray
+) -> NoiseFit:
+    """The faults, the pixels' scales and their correlation. `centred` is repaired in place."""
+    valid = sample.valid
+    seen = project(subspace, mixture, centred, sample.gaps)
+    mixture = replace(mixture, rate=fault_rate(sample.count(seen.faults), sample.present, mixture))
+    rough = np.where(valid, seen.roughness, np.nan)
+    halves = np.array_split(subspace.discrepancy(sample.probe(seen.spectra)), 2, axis=1)
+    pixels = learn_pixel_noise(rough, np.stack([roughness(half) for half in halves], axis=1), sample.places)
+    scale = pixels.scale(rough)
+    noise = _noise_images(subspace, seen.spectra, subspace.rank, c.CORRELATION_CHANNELS) / scale[..., None]
+    noise /= noise[valid].std(axis=0) + 1e-30
+    return NoiseFit(mixture, seen, pixels, scale, autocorrelation(sample.tiled(noise), sample.tiled(valid)))
+
+
+def _noise_images(subspace: Subspace, centred: np.ndarray, strongest: int, channels: int) -> np.ndarray:
+    """Jagged mixtures of adjacent bands, less their part along the `strongest` components."""
+    band, channels = np.arange(centred.shape[2])[:, None], min(channels, centred.shape[2] // 2)
+    signs = 1.0 if subspace.noise.lags.size else (-1.0) ** band
+    probes = (band * channels // band.size == np.arange(channels)) * signs / subspace.noise.sigma[:, None]
+    probes -= subspace.analysis[:, :strongest] @ (subspace.synthesis[:strongest] @ probes)
+    probes /= np.sqrt(np.sum(probes * (subspace.noise.covariance @ probes), axis=0) + 1e-30)
+    images = centred.reshape(-1, band.size) @ probes.astype(np.float32)
+    return images.clip(-c.NOISE_CLIP, c.NOISE_CLIP).reshape(*centred.shape[:2], channels)
+
+
+def _candidates(sample: TileSample, state: Sweep, centred: np.ndarray) -> list[Direction]:
+    """Where to look for stripes. The second sweep looks again, now that the noise is better known."""
+    if state.number > 1:
+        return list(state.stripes)
+    oblique = [direction for direction in state.stripes if direction.slope]
+    if not oblique and (state.noise is None or state.noise.projection.faults is not None):
+        spectra = centred if state.noise is None else state.noise.projection.spectra
+        if state.noise is None and sample.gaps is not None:
+            spectra = np.where(sample.gaps, 0, centred)
+        noise = _noise_images(state.subspace, spectra, c.STRONGEST_COMPONENTS, c.RIDGE_CHANNELS)
+        oblique = find_oblique(sample.tiled(noise * sample.valid[..., None]))
+    segments = [replace(line, length=c.SEGMENT_LENGTH) for line in state.stripes if line in (COLUMNS, ROWS)]
+    return [*oblique, COLUMNS, ROWS, *(each for each in segments if _steady_in_parts(sample, state, each))]
+
+
+def _steady_in_parts(sample: TileSample, state: Sweep, direction: Direction) -> bool:
+    """Whether much of what the others cannot predict of some band is constant along segments."""
+    assert state.noise is not None
+    spectra = sample.tiled(state.noise.projection.spectra)
+    spectra = spectra.swapaxes(1, 2) if direction.across else spectra
+    count = max(spectra.shape[1] // direction.length, 1)
+    means = np.stack([part.mean(axis=1) for part in np.array_split(spectra, count, axis=1)])
+    shares = np.mean(state.subspace.discrepancy(means) ** 2, axis=(0, 1, 2))
+    return bool(max(shares.max() / 3, shares.mean()) > c.STEADY_IN_PARTS)
