@@ -25,6 +25,8 @@ class NoiseCheck:
     """(bands, windows): each gives noise of unit variance."""
     windows: np.ndarray
     """(windows, bands): how much of each band a window keeps."""
+    narrow: int
+    """How many of the windows, the first, have the least width."""
     smoother: np.ndarray
     """(bands, bands): passes the part of a spectrum that the windows can see."""
     jagged: np.ndarray
@@ -48,30 +50,31 @@ class NoiseCheck:
             beyond[: over.shape[0], : over.shape[1], index] = over
         return beyond
 
-    def stays(self, evidence: Array, pixels: np.ndarray, squares: list[np.ndarray]) -> Array:
-        """(pixels, bands): the share of each value that the check claims, from `squares_of`."""
-        xp = namespace(evidence)
-        kept = zeros(evidence, evidence.shape)
+    def restored(
+        self, removed: Array, evidence: Array, scale: Array, pixels: np.ndarray, squares: list[np.ndarray]
+    ) -> tuple[Array, Array]:
+        """What goes back of the (pixels, bands) spectra from `squares_of`, and the share of each value claimed.
+
+        A narrow feature goes back as it was measured. Of any other, the jagged part leaves its noise behind.
+        """
+        xp, windows = namespace(evidence), evidence.shape[1]
+        claims = zeros(evidence, (pixels.size, windows + 1))
         for index, members in enumerate(squares):
             slots = np.searchsorted(pixels, members)
             sums = sum(xp.take(evidence, asarray_like(evidence, each), axis=0) for each in slots)
-            size = xp.maximum(
-                sums**2 / float(self.peak[index]) ** 2,
-                xp.vecdot(sums, sums)[:, None] / float(self.power[index]),
-            )
+            power = xp.vecdot(sums, sums)[:, None] / float(self.power[index])
+            size = xp.concat([sums**2 / float(self.peak[index]) ** 2, power], axis=1)
             # The share rises from the limit, so that a small change in the data makes no pixel jump.
             share = bounded((size - 1) * c.CHECK_STEEPNESS, 0.0, 1.0)
             for each in slots if slots.size else ():
-                put_rows(kept, each, xp.maximum(share, xp.take(kept, asarray_like(kept, each), axis=0)))
-        return xp.minimum(kept @ asarray_like(kept, self.windows), 1.0)
+                put_rows(claims, each, xp.maximum(share, xp.take(claims, asarray_like(claims, each), axis=0)))
+        narrow = xp.minimum(band_matmul(claims[:, : self.narrow], self.windows[: self.narrow]), 1.0)
+        stays = xp.minimum(band_matmul(claims[:, :-1], self.windows) + claims[:, -1:], 1.0)
 
-    def restored(self, removed: Array, stays: Array, scale: Array) -> Array:
-        """What goes back of (pixels, bands) spectra: their smooth part, and of the rest all but its noise."""
-        xp, smooth = namespace(removed), band_matmul(removed, self.smoother)
-        rest = removed - smooth
+        rest = removed - band_matmul(removed, self.smoother)
         energy = xp.vecdot(stays * rest**2, asarray_like(rest, 1 / self.jagged))[:, None]
         noise = xp.sum(stays, axis=1, keepdims=True) * scale**2
-        return stays * (removed - rest * xp.minimum(noise / (energy + 1e-30), 1.0))
+        return stays * removed - (stays - narrow) * rest * xp.minimum(noise / (energy + 1e-30), 1.0), stays
 
 
 def squares_of(beyond: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -111,6 +114,7 @@ def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid
     return NoiseCheck(
         filters=filters,
         windows=np.vstack(reaches),
+        narrow=len(reaches[0]),
         smoother=np.eye(bands) - rest,
         jagged=np.sum(rest * (noise.covariance @ rest), axis=0),
         peak=np.r_[peak, peak[-1] * sides],

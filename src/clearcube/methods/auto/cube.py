@@ -183,8 +183,10 @@ class CubeModel(Model):
             after, level = take_pixels(cube, pixels), take_pixels(scale[..., None], pixels)
             removed = take_pixels(spectra, pixels) + mean - after
             loud = take_pixels(loudest[..., None], pixels)[:, 0] * (1 - take_pixels(kept, pixels)[:, 0])
-            stays = self.check.stays(self.check.evidence(removed, loud), pixels, squares)
-            put_pixels(cube, pixels, after + self.check.restored(removed, stays, level))
+            back, stays = self.check.restored(
+                removed, self.check.evidence(removed, loud), level, pixels, squares
+            )
+            put_pixels(cube, pixels, after + back)
             if uncertainty is not None:
                 noise = level * asarray_like(cube, self.noise)
                 put_pixels(uncertainty, pixels, take_pixels(uncertainty, pixels) + (stays * noise) ** 2)
@@ -221,7 +223,7 @@ class CubeModel(Model):
         return Survey(values.shape[0], profile, *rare)
 
     def adapted(self, statistics: Survey) -> Model:
-        lines = replace(COLUMNS.lines(1, len(statistics.profile.total)), length=statistics.rows)
+        lines = replace(COLUMNS.lines(1, len(statistics.profile.scene)), length=statistics.rows)
         columns = estimate_stripes(self.subspace, statistics.profile, lines, self.contrast)
         others = [
             finding

@@ -58,7 +58,10 @@ def estimate_stripes(
     used = seen.any(axis=1)
     if used.sum() < c.FEWEST_LINES:
         return None
-    mean, halves = _ratio(profile.total.sum(axis=1), weight), _ratio(profile.total, profile.weight)
+    halves = _ratio(profile.scene, profile.pixels) + _ratio(profile.residual, profile.weight)
+    mean = _ratio(profile.scene.sum(axis=1), profile.pixels.sum(axis=1)) + _ratio(
+        profile.residual.sum(axis=1), weight
+    )
     shared = shared_stripes(subspace, halves, weight.max(axis=1) * used, lines) if lines.oblique else 0 * mean
     mean, halves = mean - shared, halves - shared[:, None]
     # In units of the noise from here on.
@@ -97,8 +100,11 @@ def estimate_stripes(
     slopes = _ratio(profile.slope.sum(axis=1), lever)
     pull, trust = own * np.median(slopes[used], axis=0), lever * seen / pixel_variance
     information = np.sum(trust * pull**2, axis=0) * (1 - np.sum(analysis * synthesis.T, axis=1))
-    follows = np.sum(trust * pull * outside(slopes), axis=0) + contrast / c.GAIN_DOUBT**2
-    gain = np.clip(own * sigma * follows / (information + 1 / c.GAIN_DOUBT**2), -c.WIDEST_GAIN, c.WIDEST_GAIN)
+    seen_to = np.sum(trust * pull * outside(slopes), axis=0)
+    # With no evidence it is an offset: a gain that was only guessed would ruin a rare bright object.
+    contrast = contrast * np.clip(seen_to @ contrast / (information @ contrast**2 + c.GAIN_DOUBT**-2), 0, 1)
+    follows = (seen_to + contrast / c.GAIN_DOUBT**2) / (information + 1 / c.GAIN_DOUBT**2)
+    gain = np.clip(own * sigma * follows, -c.WIDEST_GAIN, c.WIDEST_GAIN)
     # How far an oblique stripe follows the brightness is lost in where its pixels lie.
     gain *= not lines.oblique
     offset = own * sigma * (1 + gain) - mean * gain
@@ -147,10 +153,9 @@ def _scene_directions(
     else:
         # A stripe differs from the lines on both sides of it; at an edge of the scene, one of the steps is 0.
         between, limit = up[0].T @ down[0] + down[0].T @ up[0], 1
-    # Of the directions that hardly vary along the lines, no more is asked than that the lines differ.
-    faint = np.ix_(along < c.FAINT_ALONG, along < c.FAINT_ALONG)
-    spread = np.cov(grouped[0].reshape(-1, along.size).T, aweights=weight, bias=True)
-    between[faint] = limit * np.atleast_2d(spread)[faint]
+    # Of the directions that hardly vary along the lines, no more is asked than that the lines are jagged.
+    faint, bends = np.ix_(along < c.FAINT_ALONG, along < c.FAINT_ALONG), up[0] + down[0]
+    between[faint] = limit * (bends.T @ bends)[faint] / 3
     ratios, filters = np.linalg.eigh(between)
     return np.linalg.qr(np.sqrt(along)[:, None] * filters[:, ratios < limit])[0]
 

@@ -16,7 +16,11 @@ from clearcube.methods.auto.subspace import Subspace
 class Profile(NamedTuple):
     """Weighted sums of centred spectra, each (lines, 2, bands). Profiles add over strips."""
 
-    total: np.ndarray
+    scene: np.ndarray
+    """Of the part in the subspace, over all pixels, so that gaps in a band do not shift its mean."""
+    pixels: np.ndarray
+    residual: np.ndarray
+    """Of the rest, over the values that are there."""
     weight: np.ndarray
     slope: np.ndarray
     """Of the spectrum times its brightness less the line's."""
@@ -48,7 +52,7 @@ def sum_lines(
     absorbed = asarray_like(values, np.maximum(subspace.unpredictable / subspace.noise.sigma, 1) ** 2 - 1)
 
     def filled(spectra: Array, unknown: Array) -> tuple[Array]:
-        return impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.ROUGH_STEPS)[:1]
+        return impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.GAP_STEPS)[:1]
 
     def of_lines(part: slice) -> tuple[Array, Array]:
         # One line more, for the step from the last.
@@ -89,12 +93,12 @@ def sum_lines(
         count = whole if present is None else levers**2 @ present
         share = count / (whole + 1e-30)
         unit = sigma * (1 + (1 - share) * absorbed)
-        # The scene is summed over the whole line, so that gaps in a band do not shift its mean.
-        sums = (levers @ residual) * unit + band_matmul(levers @ varied, synthesis) * share
-        level = (pilot * unit + band_matmul(mean, synthesis))[:, :, 0, :]
-        count = xp.broadcast_to(count, sums.shape)
-        found = [sums[:, :, 0, :] + level * count[:, :, 0, :], count[:, :, 0, :]]
-        found += [sums[:, :, 1, :], count[:, :, 1, :]]
+        sums, scene = (levers @ residual) * unit, band_matmul(levers @ varied, synthesis)
+        scene[:, :, :1, :] += band_matmul(mean, synthesis) * whole[:, :, :1, :]
+        sums[:, :, :1, :] += pilot * (unit * count)[:, :, :1, :]
+        whole, count = xp.broadcast_to(whole, sums.shape), xp.broadcast_to(count, sums.shape)
+        found = [part[:, :, 0, :] for part in (scene, whole, sums, count)]
+        found += [part[:, :, 1, :] for part in (sums + scene * share, count)]
         found += _steps(spectra, coefficients, weight, present) if steps else [0 * found[0]] * 3
         varied = xp.reshape(varied[:own, ...], (-1, varied.shape[3]))
         return xp.stack(found)[:, :own, ...], varied.T @ varied
