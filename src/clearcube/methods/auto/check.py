@@ -104,10 +104,9 @@ def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid
         sums = sums[window_sums(valid.astype(np.int8), side, side) > side * side / 2]
         seen_peak, seen_power = 0.0, 0.0
         if sums.size:
-            seen_peak = np.quantile(np.abs(sums).max(axis=1), c.CHECK_QUANTILE)
-            seen_power = np.quantile(np.vecdot(sums, sums), c.CHECK_QUANTILE)
-        peak.append(max(c.CHECK_SIGMAS * side, c.CHECK_MARGIN * seen_peak))
-        power.append(max((mean + c.CHECK_POWER_SIGMAS * spread) * side**2, c.CHECK_MARGIN**2 * seen_power))
+            seen_peak, seen_power = _tail(np.abs(sums).max(axis=1)), _tail(np.sqrt(np.vecdot(sums, sums))) ** 2
+        peak.append(max(c.CHECK_SIGMAS * side, seen_peak))
+        power.append(max((mean + c.CHECK_POWER_SIGMAS * spread) * side**2, seen_power))
     sides = np.array(c.CHECK_SIDES[len(peak) :]) / c.CHECK_SIDES[len(peak) - 1]
     blur = ndimage.gaussian_filter1d(np.eye(bands), c.CHECK_BLUR)
     rest = (np.eye(bands) - blur) @ (np.eye(bands) - blur) * noise.sigma / noise.sigma[:, None]
@@ -120,6 +119,12 @@ def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid
         peak=np.r_[peak, peak[-1] * sides],
         power=np.r_[power, power[-1] * sides**2],
     )
+
+
+def _tail(sizes: np.ndarray) -> float:
+    """How far the noise reaches, extrapolated from quantiles that rare materials do not move."""
+    middle, upper = np.quantile(sizes, (0.5, 0.9))
+    return float(upper + c.CHECK_TAIL * (upper - middle))
 
 
 def _pooled(evidence: Array) -> Iterator[Array]:

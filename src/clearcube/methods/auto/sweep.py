@@ -84,7 +84,8 @@ def sweep(
         pixels=replace(noise.pixels, typical=noise.pixels.typical * float(np.mean(ratio**2))),
     )
     freedom = (refitted.gain.sum() + 2) / (subspace.gain.sum() + 2)
-    change = max(np.sqrt(np.mean(np.log(ratio) ** 2)), abs(np.log(freedom)) / 3)
+    moved = np.log(state.subspace.unpredictable / refitted.unpredictable)
+    change = max(np.sqrt(np.mean(moved**2)), abs(np.log(freedom)) / 3)
     return Sweep(refitted, stripes, noise, state.number + 1, float(change)), float(change)
 
 

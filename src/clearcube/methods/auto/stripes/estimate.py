@@ -15,7 +15,12 @@ from clearcube.linalg.conjugate import conjugate_gradient
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.pixel_noise import robust_spread
 from clearcube.methods.auto.scatter import take_pixels
-from clearcube.methods.auto.stripes.hidden import hidden_stripes, loud_stripes, power_across
+from clearcube.methods.auto.stripes.hidden import (
+    hidden_stripes,
+    loud_stripes,
+    power_across,
+    steadiest_directions,
+)
 from clearcube.methods.auto.stripes.lines import LineFamily
 from clearcube.methods.auto.stripes.oblique import place, placing_filters, shared_stripes
 from clearcube.methods.auto.stripes.profile import Profile
@@ -112,6 +117,9 @@ def estimate_stripes(
     if lines.count >= c.FEWEST_LINES and (own.any() or long):
         steps = _remaining_steps(profile, halves, LineResponse(offset, gain), contrast) / sigma @ analysis
         steps *= (used & ~roads & np.roll(used & ~roads, -1))[:, None]
+        if long:
+            turn = steadiest_directions(steps)
+            steps, analysis, synthesis = steps @ turn, analysis @ turn, np.linalg.solve(turn, synthesis)
         most = np.inf if long else c.SHARED_MULTIPLE * dense.sum() * profile.calm_weight.any()
         hidden = hidden_stripes(steps, lines, dense @ analysis**2, power_across(own, lines), most)
         if not lines.oblique:
@@ -153,9 +161,9 @@ def _scene_directions(
     else:
         # A stripe differs from the lines on both sides of it; at an edge of the scene, one of the steps is 0.
         between, limit = up[0].T @ down[0] + down[0].T @ up[0], 1
-    # Of the directions that hardly vary along the lines, no more is asked than that the lines are jagged.
-    faint, bends = np.ix_(along < c.FAINT_ALONG, along < c.FAINT_ALONG), up[0] + down[0]
-    between[faint] = limit * (bends.T @ bends)[faint] / 3
+        # Of the directions that hardly vary along the lines, no more is asked than that the lines are jagged.
+        faint, bends = np.ix_(along < c.FAINT_ALONG, along < c.FAINT_ALONG), up[0] + down[0]
+        between[faint] = (bends.T @ bends)[faint] / 3
     ratios, filters = np.linalg.eigh(between)
     return np.linalg.qr(np.sqrt(along)[:, None] * filters[:, ratios < limit])[0]
 

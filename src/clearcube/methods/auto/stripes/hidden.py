@@ -4,7 +4,7 @@ No other band can contradict it, so it is told from the scene in space: a Wiener
 """
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft, linalg, ndimage
 
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.pixel_noise import robust_spread
@@ -31,17 +31,28 @@ def hidden_stripes(
     agreed = products.mean(axis=0)
     agreed *= agreed > c.SHARED_SIGMAS * products.std(axis=0) / np.sqrt(len(products))
 
+    width = max(lines.count // 4, 9)
+
     def smoothed(power: np.ndarray) -> np.ndarray:
-        return ndimage.uniform_filter1d(power, max(lines.count // 4, 9), axis=0)
+        return ndimage.uniform_filter1d(power, width, axis=0)
 
     waves = fft.dct(np.cumsum(np.pad(whole, ((0, 0), (1, 0), (0, 0))), axis=1), axis=1, norm="ortho")
     # Powers are compared as those of the steps, in which the scene is nearly white.
     lift = 4 * np.sin(np.pi * np.arange(lines.count) / lines.count / 2)[:, None] ** 2
     stripes = np.maximum(known, np.minimum(agreed, most)) * shape * lift
-    scene = smoothed(np.mean(waves**2, axis=0) * lift) - smoothed(stripes)
+    # Only power that chance does not explain beside the stripes' shows a scene that both halves have.
+    scene = smoothed(np.mean(waves**2, axis=0) * lift) - smoothed(stripes) * (1 + 2 * (2 / width) ** 0.5)
     scene = np.maximum(scene, np.mean((first - second) ** 2, axis=(0, 1)) / 4 / lines.pitch**2)
     found = fft.idct(waves * stripes / (stripes + scene + 1e-30), axis=1, norm="ortho")
     return found.reshape(-1, reach.size)
+
+
+def steadiest_directions(steps: np.ndarray) -> np.ndarray:
+    """(channels, channels): unit filters that part what a line's halves share from what they do not."""
+    apart = (steps[0] - steps[1]).T @ (steps[0] - steps[1]) / 4
+    ridge = (0.01 * np.median(np.diag(apart)) + 1e-6) * np.eye(len(apart))
+    filters = linalg.eigh(steps[2].T @ steps[2], apart + ridge)[1]
+    return filters / np.linalg.norm(filters, axis=0)
 
 
 def loud_stripes(steps: np.ndarray, found: np.ndarray, variance: np.ndarray, lines: LineFamily) -> np.ndarray:

@@ -130,7 +130,7 @@ def _steps(spectra: Array, coefficients: Array, weight: Array, present: Array | 
     calm = both
     for _ in range(c.CALM_ROUNDS):
         change = sideways - _mean(sideways, calm)
-        calm = both / (1 + xp.vecdot(change, change)[..., None] / change.shape[3])
+        calm = both / (1 + xp.vecdot(change, change)[..., None] / (2 * change.shape[3])) ** 2
     calm = xp.matrix_transpose(calm)
     if present is None:
         here, there = calm @ spectra[:-1, ...], calm @ spectra[1:, ...]
