@@ -16,7 +16,7 @@ WHOLE_SHARE = 0.75  # of the pixels; if so many have no gap, the start needs no 
 MISLEADING_FAULTS = 0.07  # share of a band's values; so many strays bend a plain start toward them
 ROBUST_RANKS = (2, 3, 4, 4, 6, 8, 10)  # of the robust start's steps; few components cannot fit faults
 ROUGHEST_PIXEL = 3.0  # times its noise variance, beyond which a pixel counts for less
-SPARE_CHANNELS = 4  # under the noise edge, where the spatial prior still finds scene
+SPARE_CHANNELS = 1  # under the noise edge, where the spatial prior still finds scene
 
 # Noise between bands
 QUIETEST = 1e-6  # spreads: what float32 resolves
