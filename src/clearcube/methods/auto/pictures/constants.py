@@ -16,6 +16,8 @@ LEVEL_QUANTILE = 0.25
 """This quantile stands for a bin's blocks, and for the bins: texture only ever adds."""
 LEVEL_RANGE = (0.25, 1.6)
 """Of the usual level. Gamma and shot noise stay within it; a bin with more has no calm blocks."""
+LEVEL_DOUBT = 1.2
+"""Where noise is white, the most by which a bin's level is lowered toward the trend of all bins."""
 CLIPPED_SHARE = 0.05
 """A block is clipped if this share of one band's values is at an end of the picture's range."""
 FEWEST_UNCLIPPED = 0.1

@@ -111,6 +111,11 @@ def _level_curve(blocks: np.ndarray, brightness: np.ndarray) -> LevelCurve:
     levels = np.sqrt([np.quantile(energy[each], c.LEVEL_QUANTILE) + c.NOISE_FLOOR for each in bins])
     levels = np.convolve(np.pad(levels, 1, "edge"), [0.2, 0.6, 0.2], "valid")
     levels = np.clip(levels / np.quantile(levels, c.LEVEL_QUANTILE), *c.LEVEL_RANGE)
+    if not _is_coarse(np.linalg.trace(calm)):
+        # White noise is a sensor's own, which grows steadily with the light. A bump above that is texture.
+        terms = np.vander(knots, 2)
+        trend = terms @ np.linalg.lstsq(terms, levels)[0]
+        levels = np.clip(trend - trend.min() + min(trend.min(), 1), levels / c.LEVEL_DOUBT, levels)
     steps, step = np.linspace(knots[0], knots[-1] + c.NOISE_FLOOR, 256, retstep=True)
     return LevelCurve(knots[0], float(step), np.interp(steps, knots, levels))
 
@@ -138,7 +143,7 @@ def _spectrum(blocks: np.ndarray) -> np.ndarray:
         for ends in (c.COARSE_ORIENTATION, c.FINE_ORIENTATION)
     )
     measured = 1 / (np.linalg.inv(calm) @ grey @ grey)
-    if measured[HIGH].mean() < c.COARSE_RATIO * measured[-1] and not interpolated:
+    if not _is_coarse(measured) and not interpolated:
         return np.tile(
             fine_trust * calm[FINE].mean(axis=0) + c.NOISE_FLOOR**2 * np.eye(bands), (len(calm), 1, 1)
         )
@@ -159,6 +164,10 @@ def _spectrum(blocks: np.ndarray) -> np.ndarray:
     steps, vectors = linalg.eigh(calm[1], calm[2])
     calm[0] = np.linalg.inv(vectors / (steps * steps.clip(*c.MEAN_STEPS) ** c.MEAN_POWER) @ vectors.T)
     return calm
+
+
+def _is_coarse(power: np.ndarray) -> bool:
+    return bool(power[HIGH].mean() > c.COARSE_RATIO * power[-1])
 
 
 def _factor_analysis(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,9 @@ class Pyramid:
     whiten: np.ndarray
     """(bands, bands): to channels whose noise is uncorrelated within a pixel, and of variance 1."""
     prior: PatchPrior
-    half: "Pyramid | None"
+    half: "Pyramid | None" = None
+    half_weight: float = 0.0
+    """The half size's say in the frequencies that both sizes see."""
 
     @classmethod
     def learn(
@@ -37,14 +39,17 @@ class Pyramid:
         side = int(np.clip(round(math.sqrt(c.PATCH_VALUES / tiles.shape[3])), *c.SIDES))
         prior = learn_prior(band_matmul(tiles, whiten), level, valid, whiten @ lags @ whiten, side=side)
         if not halvings or min(valid.shape[1:]) < 2 * c.SMALLEST_HALF:
-            return cls(whiten, prior, None)
+            return cls(whiten, prior)
+        variance = np.trace(lags[centre, centre])
         binning = np.outer([1, 2, 1], [1, 2, 1])[..., None, None] / 16
         lags = np.pad(lags, [(centre, centre)] * 2 + [(0, 0)] * 2)
         lags = ndimage.convolve(lags, binning, mode="constant")[::2, ::2]
         tiles, level, shares = (
             np.stack([*map(_halved, part)]) for part in (tiles, level, valid.astype(np.float32))
         )
-        return cls(whiten, prior, cls.learn(tiles, level, shares == 1, lags, halvings - 1))
+        # Halving halves white noise, which gives both sizes an equal say. Coarse noise keeps more.
+        weight = math.sqrt(np.trace(lags[centre, centre]) / variance)
+        return cls(whiten, prior, cls.learn(tiles, level, shares == 1, lags, halvings - 1), weight)
 
     @property
     def halo(self) -> int:
@@ -61,7 +66,7 @@ class Pyramid:
         del white
         if self.half is not None:
             small, small_level, found = (_halved(part, start % 2) for part in (values, level, noise))
-            missed = self.half.noise_in(small, small_level, start // 2, False)[0] - found
+            missed = self.half_weight * (self.half.noise_in(small, small_level, start // 2, False)[0] - found)
             rows, cols = np.arange(noise.shape[0]) + start % 2, np.arange(noise.shape[1])
 
             def add(some: slice) -> None:
