@@ -17,7 +17,7 @@ from scipy.linalg import null_space
 from scipy.special import gamma, gammaln
 from skimage import color, data, transform, util
 
-from clearcube.compare.rivals.patch_prior import SHAPES, SIDE, TRAINED, PatchPrior, rate
+from clearcube.compare.rivals.patch_prior import SHAPES, SIDE, TRAINED, PatchMixture, rate
 from clearcube.engine.threads import parallel_map
 
 # How many patches each photo gives. The two textures give fewer, as whole photos seldom look like them.
@@ -51,7 +51,7 @@ def training_patches(rng: np.random.Generator) -> np.ndarray:
     return np.concatenate(found).astype(np.float32) @ ZERO_MEAN
 
 
-def fit(patches: np.ndarray, labels: np.ndarray, *, shaped: bool) -> PatchPrior:
+def fit(patches: np.ndarray, labels: np.ndarray, *, shaped: bool) -> PatchMixture:
     """The M step: each component's axes and deviations, and its shapes by matching moments."""
     ratios = gamma(2 / SHAPES) ** 2 / gamma(1 / SHAPES) / gamma(3 / SHAPES)
     components = []
@@ -64,10 +64,10 @@ def fit(patches: np.ndarray, labels: np.ndarray, *, shaped: bool) -> PatchPrior:
             np.abs(ratio[:, None] - ratios).argmin(axis=1) if shaped else np.full(len(axes), len(SHAPES) - 1)
         )
         components.append((len(members) / len(patches), axes, np.sqrt(variances), index))
-    return PatchPrior(*map(np.array, zip(*components, strict=True)))
+    return PatchMixture(*map(np.array, zip(*components, strict=True)))
 
 
-def costs(prior: PatchPrior, patches: np.ndarray) -> np.ndarray:
+def costs(prior: PatchMixture, patches: np.ndarray) -> np.ndarray:
     """(components, patches): minus the log of each component's share times its density."""
     shapes = SHAPES[prior.shape_index]
     rates = rate(shapes, prior.deviations)

@@ -9,7 +9,7 @@ from clearcube import compare, metrics
 from clearcube.compare import rivals
 from clearcube.compare.rivals import ggmm_epll, kbr, tdl
 from clearcube.compare.rivals.noise_level import noise_level
-from clearcube.compare.rivals.patch_prior import SHAPES, PatchPrior
+from clearcube.compare.rivals.patch_prior import SHAPES, PatchMixture
 from clearcube.compare.rivals.patches import Canvas, patch_pixels
 from clearcube.compare.rivals.tensors import mode_product
 
@@ -80,7 +80,7 @@ def test_tensor_rivals_beat_a_projection_told_the_rank(name):
 def test_epll_tables_and_shrinkage_follow_the_density(index, deviation):
     shape, values = SHAPES[index], np.array([0, 0.7, 2.5, -6], np.float32)
     law = stats.gennorm(shape, scale=deviation / stats.gennorm(shape).std())
-    prior = PatchPrior(np.ones(1), np.ones((1, 1, 1)), np.array([[deviation]]), np.array([[index]]))
+    prior = PatchMixture(np.ones(1), np.ones((1, 1, 1)), np.array([[deviation]]), np.array([[index]]))
     x = np.linspace(-15, 15, 60001)
     joint = law.pdf(x) * stats.norm.pdf(values[:, None] - x)
     table = ggmm_epll.discrepancies(prior, 1.0)[0, 0]

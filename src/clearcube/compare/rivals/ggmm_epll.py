@@ -13,7 +13,7 @@ from scipy.fft import dct, idct
 from scipy.special import gammaincc, ndtr
 
 from clearcube.compare.rivals.noise_level import noise_level
-from clearcube.compare.rivals.patch_prior import SHAPES, SIDE, PatchPrior, rate
+from clearcube.compare.rivals.patch_prior import SHAPES, SIDE, PatchMixture, rate
 from clearcube.compare.rivals.patches import Canvas, patch_pixels
 from clearcube.engine.threads import CORES, in_order
 
@@ -31,7 +31,7 @@ def denoise(cube: np.ndarray) -> np.ndarray:
     sigma = noise_level(cube)
     is_colour = cube.shape[2] == 3
     noisy = dct(cube, norm="ortho") if is_colour else cube
-    prior, estimate = PatchPrior.trained(), noisy
+    prior, estimate = PatchMixture.trained(), noisy
     for turn, coupling in enumerate(COUPLINGS):
         level = sigma / coupling**0.5
         clean = partial(_clean_patches, prior, level, discrepancies(prior, level), estimate)
@@ -45,7 +45,7 @@ def denoise(cube: np.ndarray) -> np.ndarray:
 
 
 def _clean_patches(
-    prior: PatchPrior, level: float, tables: np.ndarray, image: np.ndarray, pixels: np.ndarray
+    prior: PatchMixture, level: float, tables: np.ndarray, image: np.ndarray, pixels: np.ndarray
 ) -> np.ndarray:
     """(patches, pixels, bands): the estimate of each patch, under noise of deviation `level`."""
     bands = image.shape[2]
@@ -80,7 +80,7 @@ def table_index(y: np.ndarray) -> np.ndarray:
     return np.minimum(position, TABLE_LENGTH - 1).astype(np.intp)
 
 
-def discrepancies(prior: PatchPrior, level: float) -> np.ndarray:
+def discrepancies(prior: PatchMixture, level: float) -> np.ndarray:
     """(components, axes, table): minus the log density of each coordinate with the noise added."""
     last = len(LOG_DEVIATIONS) - 1
     position = np.interp(np.log(prior.deviations / level), LOG_DEVIATIONS, np.arange(last + 1))

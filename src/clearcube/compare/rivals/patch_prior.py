@@ -17,7 +17,7 @@ TRAINED = Path(__file__).with_suffix(".npz")
 
 
 @dataclass(frozen=True)
-class PatchPrior:
+class PatchMixture:
     """For patches less their mean, on a scale of 0 to 1; that leaves 63 axes."""
 
     shares: np.ndarray
@@ -30,7 +30,7 @@ class PatchPrior:
     """(components, 63): positions in `SHAPES`."""
 
     @classmethod
-    def trained(cls) -> "PatchPrior":
+    def trained(cls) -> "PatchMixture":
         """The prior that `scripts/train_patch_prior.py` made."""
         with np.load(TRAINED) as saved:
             return cls(
