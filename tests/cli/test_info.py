@@ -29,3 +29,9 @@ def test_text_names_the_facts_and_sends_no_control_codes(scene):
     text = CliRunner().invoke(main, ["info", scene], color=True).stdout
     assert "40 rows, 28 columns, 24 bands, float32" in text and "400 to 630 nm" in text
     assert "in the median band" in text and "\x1b" not in text
+
+
+def test_an_unknown_unit_is_not_printed_as_one(tmp_path):
+    lines = (f"wavelength = {set(range(400, 424))}", "wavelength units = Unknown")
+    scene = save_envi(tmp_path / "scene.hdr", planted()[1].astype(np.float32), *lines)
+    assert "400 to 423 (no unit given)" in CliRunner().invoke(main, ["info", str(scene)]).stdout

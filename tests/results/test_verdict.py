@@ -150,6 +150,25 @@ def test_findings_give_sizes_and_wavelengths(good):
     )
 
 
+def test_a_finding_is_named_where_it_is_large(good):
+    sizes = np.where(BANDS >= 24, BANDS - 11.0, 2.8)
+    stripes = Finding("stripes", size=sizes / good.plan.units.scale)
+    assert finding(good, stripes, value_units="DN").findings_in_words == (
+        "stripes of up to 18 DN in bands 24 to 29, and about 2.8 DN in 24 other bands",
+    )
+    even = Finding("stripes", size=3 / good.plan.units.scale)
+    assert finding(good, even).findings_in_words == ("stripes of 3 in all bands",)
+
+
+@pytest.mark.parametrize(
+    ("units", "words"),
+    [("Unknown", "wavelength 1649"), (None, "wavelength 1649"), ("Microns", "1649 µm"), ("eV", "1649 eV")],
+)
+def test_a_wavelength_has_a_unit_only_if_the_file_knows_it(good, units, words):
+    labelled = finding(good, Finding("dead lines", (0,)), wavelengths=1649.0 + BANDS, wavelength_units=units)
+    assert labelled.findings_in_words == (f"dead lines at {words}",)
+
+
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(1, 400), st.integers(1, 400), st.floats(0, 1))
 def test_samples_add_over_strips(rows, cols, share):

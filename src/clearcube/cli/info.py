@@ -54,13 +54,13 @@ def info_command(path: str, as_json: bool, noise_table: str | None, force: bool,
 
 
 def _facts(image: Any) -> dict[str, str]:
+    from clearcube.inputs.wavelengths import unit_symbol
     from clearcube.results.fitted import band_ranges, size_in_words
 
     facts = {"format": image.format, "size": f"{size_in_words(image.shape)}, {image.dtype}"}
     if image.wavelengths is not None:
-        facts["wavelengths"] = (
-            f"{min(image.wavelengths):g} to {max(image.wavelengths):g} {image.wavelength_units or ''}"
-        )
+        units = unit_symbol(image.wavelength_units) or "(no unit given)"
+        facts["wavelengths"] = f"{min(image.wavelengths):g} to {max(image.wavelengths):g} {units}"
     facts["no-data"] = "none declared" if image.nodata is None else f"{image.nodata:.10g}"
     if image.bad_bands:
         facts["bands marked bad"] = band_ranges(image.bad_bands)

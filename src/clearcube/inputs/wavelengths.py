@@ -11,13 +11,21 @@ WAVELENGTH_NAME = re.compile(r"\W*(wave(?!.?num).*|wv?l|lambda|λ|nm|[uμ]m)(\W.
 TOLERANCE = 0.25
 # A list may be in nm where the other is in µm, or the reverse.
 FACTORS = (1, 1e3, 1e-3)
-NANOMETRES = {r"nm|nanomet\w*": 1, r"[uµμ]m|micro\w*": 1e3}
+SYMBOLS = {r"nm|nanomet\w*": "nm", r"[uµμ]m|micro(met|n)\w*": "µm"}
+NANOMETRES = {"nm": 1, "µm": 1e3}
 # Without a unit, a list that stays below this is in µm.
 LONGEST_IN_MICROMETRES = 100
 NUMBER = r"\d+(?:\.\d*)?"
 RANGE = re.compile(rf"({NUMBER})(?:\s*(?:nm|[uµμ]m)?\s*[-–]\s*({NUMBER}))?\s*(nm|[uµμ]m)?", re.I)
 # With fewer samples than this within a band's width, a spectrum is as coarse as the band already.
 FEWEST_SAMPLES = 3
+
+
+def unit_symbol(units: str | None) -> str:
+    """A file's unit of wavelength, in short. Empty if it has none, for which ENVI writes "Unknown"."""
+    units = (units or "").strip()[:40]
+    symbols = (symbol for pattern, symbol in SYMBOLS.items() if re.fullmatch(pattern, units, re.I))
+    return next(symbols, "" if units.lower() == "unknown" else units)
 
 
 def tolerance(wavelengths: np.ndarray) -> float:
@@ -68,9 +76,8 @@ def bands_named(text: str, scene: Scene) -> list[int]:
 def _within(scene: Scene, low: float, high: float, item: str) -> list[int]:
     if scene.wavelengths is None:
         raise ValueError(f"bad_bands names {item}, but the cube has no wavelengths: give band indices")
-    units = (scene.wavelength_units or "unknown").strip()
-    if units.lower() == "unknown":
-        units = "um" if scene.wavelengths.max() < LONGEST_IN_MICROMETRES else "nm"
+    units = unit_symbol(scene.wavelength_units)
+    units = units or ("µm" if scene.wavelengths.max() < LONGEST_IN_MICROMETRES else "nm")
     centres = scene.wavelengths * _nanometres(units)
     # One wavelength names the band that it falls in.
     slack = 2 * tolerance(centres) if low == high else 1e-6 * high
@@ -81,10 +88,9 @@ def _within(scene: Scene, low: float, high: float, item: str) -> list[int]:
 
 
 def _nanometres(units: str) -> float:
-    for pattern, factor in NANOMETRES.items():
-        if re.fullmatch(pattern, units, re.I):
-            return factor
-    raise ValueError(f"the cube's bands are in {units[:40]!r}, not nm or um: give band indices")
+    if (symbol := unit_symbol(units)) not in NANOMETRES:
+        raise ValueError(f"the cube's bands are in {symbol!r}, not nm or um: give band indices")
+    return NANOMETRES[symbol]
 
 
 def resample(

@@ -11,10 +11,12 @@ from clearcube.engine.contract import Model
 from clearcube.engine.missing import MissingRule
 from clearcube.execution.plan import Plan
 from clearcube.execution.scene import Scene
+from clearcube.inputs.wavelengths import unit_symbol
 
 # More runs of bands than this are given by their count and their ends.
 MOST_RUNS = 3
-UNIT_SYMBOLS = {"nanometers": "nm", "nanometres": "nm", "micrometers": "µm", "micrometres": "µm"}
+# A finding is large where it has this share of its largest size.
+LARGE_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -111,21 +113,30 @@ class Fitted:
     @property
     def findings_in_words(self) -> tuple[str, ...]:
         """`findings` with their sizes and bands, such as 'stripes of 20 DN from 1970 to 2500 nm'."""
-        phrases = []
-        for kind, sizes in self.finding_sizes.items():
-            bands = np.flatnonzero(~np.isnan(sizes))
-            size = np.median(sizes[bands]) if bands.size else 0
-            amount = f"of {float(f'{size:.2g}'):g} {self.value_units}".strip() if size else ""
+        return tuple(f"{kind} {self._extent(sizes)}".strip() for kind, sizes in self.finding_sizes.items())
+
+    def _extent(self, sizes: np.ndarray) -> str:
+        """How large a finding gets and where it is large, then its median size in its other bands."""
+        bands = np.flatnonzero(~np.isnan(sizes))
+        if not sizes[bands].any():
             everywhere = bands.size + len(self.unchanged_bands) == sizes.size
-            where = "" if everywhere and not size else self.bands_in_words(bands)
-            phrases.append(" ".join(filter(None, (kind, amount, where))))
-        return tuple(phrases)
+            return "" if everywhere else self.bands_in_words(bands)
+        largest = sizes[bands].max()
+        large = np.flatnonzero(sizes >= LARGE_SHARE * largest)
+        bound = "" if self._amount(sizes[large].min()) == self._amount(largest) else "up to "
+        words = f"of {bound}{self._amount(largest)} {self.bands_in_words(large)}"
+        if (others := sizes[(sizes > 0) & (sizes < LARGE_SHARE * largest)]).size:
+            count = f"{others.size} other band{'s' if others.size > 1 else ''}"
+            words += f", and about {self._amount(np.median(others))} in {count}"
+        return words
+
+    def _amount(self, size: float) -> str:
+        return f"{float(f'{size:.2g}'):g} {self.value_units}".strip()
 
     @property
     def wavelength_symbol(self) -> str:
         """The unit of `wavelengths`, in short."""
-        units = (self.wavelength_units or "")[:40]
-        return UNIT_SYMBOLS.get(units.lower(), units)
+        return unit_symbol(self.wavelength_units)
 
     def bands_in_words(self, bands: Any) -> str:
         """Where sorted `bands` lie, such as 'from 1970 to 2500 nm' or 'in bands 3 to 9'."""
@@ -146,7 +157,10 @@ class Fitted:
             some = f"{len(bands)} of the " if scattered else ""
             return f"in {some}band{'s' if len(bands) > 1 else ''} {spans}"
         lead = f"in {len(bands)} bands from" if scattered else "from" if " to " in spans else "at"
-        return f"{lead} {spans} {self.wavelength_symbol}".strip()
+        if not self.wavelength_symbol:
+            # A bare number would be taken for a band.
+            return f"{lead} wavelength {spans}"
+        return f"{lead} {spans} {self.wavelength_symbol}"
 
     @property
     def plan(self) -> Plan:
