@@ -145,6 +145,8 @@ def test_it_runs_on_another_array_library_and_device(method, memory):
     noisy[:10] = with_noise(noisy[:10], 0.3, seed=2)
     noisy[::3, ::2, 5] = np.nan
     device = array_api_strict.Device("device1")
+    # Room for the band matrices of `mgmm`, but not for the whole cube.
+    memory = memory and memory * (2 if method == "mgmm" else 1)
     options = {"method": method, "memory": memory, **({"solver": "irls"} if method == "mog" else {})}
     cube = clearcube.denoise(array_api_strict.asarray(noisy, device=device), **options).cube
     assert cube.device == device

@@ -77,6 +77,8 @@ class Request:
     max_iter: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     progress: Progress | None = None
+    memory: int | None = None
+    """The budget in bytes, if the caller set one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,8 +163,8 @@ class Method:
     """Rows of context that `apply` needs on each side of a strip. With any, the sample has square tiles."""
     working_bytes: int = 16
     """The memory that `apply` needs for each value, besides the strip and its result."""
-    matrices: int = 16
-    """How many float64 matrices of bands × bands a fit holds at once."""
+    matrices: Callable[[Mapping[str, Any]], int] = lambda options: 16
+    """How many float64 matrices of bands × bands a fit with these options holds at once."""
     common_scale: bool = False
     """Whether all bands share one scale, because the noise model pools them."""
     whole_rows_below: int = 0

@@ -1,7 +1,9 @@
 """Which parts of a scene are sampled for the fit, and how it is cut into strips within a memory budget."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from clearcube.engine.contract import MOST_HALO, Method
 from clearcube.engine.threads import CORES
@@ -12,8 +14,8 @@ STRIP_BYTES = 18
 FIT_BYTES = 56
 # A spatial method needs these too: for each pixel, and in its survey for each column of each band.
 PIXEL_BYTES, COLUMN_BYTES = 64, 300
-# Matrices of bands × bands in float64 for each strip's survey.
-STRIP_MATRICES = 2
+# A fit holds this many times as many matrices of bands × bands as one strip's survey.
+FIT_TO_SURVEY = 8
 # The allocator keeps freed blocks for reuse: up to half as much as is in use, within these bounds.
 LEAST_RETAINED, MOST_RETAINED = 8 << 20, 96 << 20
 
@@ -45,14 +47,22 @@ class Layout:
     """Whether the scene is its own sample, and one strip."""
 
 
-def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra_bytes: int = 0) -> Layout:
+def lay_out(
+    shape: tuple[int, ...],
+    method: Method,
+    memory: int | None,
+    *,
+    options: Mapping[str, Any] | None = None,
+    extra_bytes: int = 0,
+) -> Layout:
     """Choose the sample and the strips of a (rows, cols, bands) scene within `memory` bytes.
 
     `extra_bytes` are needed for each value of a strip, for further outputs or a wide dtype. They change
     how many strips are under way, and the strips themselves only if not even one would fit.
     """
     rows, cols, bands = shape
-    matrix, pixel_bytes = 8 * bands**2, PIXEL_BYTES * bool(method.halo)
+    matrix_bytes = method.matrices(options or {}) * 8 * bands**2
+    pixel_bytes = PIXEL_BYTES * bool(method.halo)
     fit_bytes = bands * FIT_BYTES + pixel_bytes
     plain_row = cols * (bands * (STRIP_BYTES + method.working_bytes) + pixel_bytes)
     row_bytes, survey_bytes = (
@@ -63,9 +73,9 @@ def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra
     in_strips = max(
         min(2 * method.halo + 1, rows) * row_bytes, survey_bytes, min(rows * cols, bands) * fit_bytes
     )
-    least, room = min(as_whole, in_strips), _usable(memory or DEFAULT_MEMORY) - method.matrices * matrix
+    least, room = min(as_whole, in_strips), _usable(memory or DEFAULT_MEMORY) - matrix_bytes
     if room < least:
-        needed = math.ceil(_budget_for(least + method.matrices * matrix) / 2**20)
+        needed = math.ceil(_budget_for(least + matrix_bytes) / 2**20)
         raise ValueError(
             f"rows of {cols} columns by {bands} bands need a memory budget (--memory) of {needed}MB or more"
         )
@@ -77,7 +87,7 @@ def lay_out(shape: tuple[int, ...], method: Method, memory: int | None, *, extra
     )
     # A picture's model reaches much further than a cube's, by how much only its fit can tell.
     reach = MOST_HALO if method.halo and bands <= FEW_BANDS else method.halo
-    strip_bytes = max(min(height + 2 * reach, rows) * row_bytes, survey_bytes) + STRIP_MATRICES * matrix
+    strip_bytes = max(min(height + 2 * reach, rows) * row_bytes, survey_bytes) + matrix_bytes // FIT_TO_SURVEY
     values = min(max(SAMPLED_SHARE * rows * cols * bands, FEWEST_VALUES), MOST_VALUES)
     pixels = min(max(values // bands, FEWEST_PIXELS) if method.halo else WHOLE_VALUES // bands, MOST_PIXELS)
     pixels = int(min(max(pixels, 4 * bands), room // fit_bytes, rows * cols))

@@ -83,6 +83,7 @@ class Plan:
             max_iter=settings.max_iter,
             options=settings.options,
             progress=progress,
+            memory=settings.memory,
         )
         method = methods.by_name(settings.method)
         model = method.fit(strip, request) if units.bands.size else Unchanged.of(0)

@@ -94,7 +94,9 @@ class Steps:
         settings.check(method, scene.shape)
         wide = float_dtype(scene.empty) == namespace(scene.empty).float64
         extra_bytes = EXTRA_BYTES * len(extras) + WIDE_BYTES * wide
-        layout = lay_out(scene.shape, method, settings.memory, extra_bytes=extra_bytes)
+        layout = lay_out(
+            scene.shape, method, settings.memory, options=settings.options, extra_bytes=extra_bytes
+        )
         return cls(scene.shape, scene.segments, settings, layout, saved, extras)
 
     def fit(self, schedule: Schedule) -> Outcome:

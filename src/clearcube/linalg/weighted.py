@@ -3,10 +3,12 @@
 Pixels lie on the last axis and Python loops over the rank only, so each step is one array operation.
 """
 
+import math
+
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
-from clearcube.engine.threads import blocks
+from clearcube.engine.threads import blocks, even_slices
 
 # A pivot below this share of its diagonal entry is rounding error, and its unknown is left near zero.
 SMALLEST_PIVOT = 1e-6
@@ -23,12 +25,14 @@ def solve_weighted(weights: Array, weighted_values: Array, basis: Array, prior_p
     precision = asarray_like(
         weights, np.broadcast_to(np.asarray(prior_precision, dtype=np.float64), rank).copy()
     )
-    first, second = (asarray_like(weights, index) for index in np.triu_indices(rank))
-    # One product gives the upper triangle of every row's Gram matrix.
-    grams = (xp.take(basis, first, axis=1) * xp.take(basis, second, axis=1)).T @ weights.T
-    ends = np.cumsum(np.arange(rank, 0, -1)).tolist()
-    upper = [grams[end - (rank - index) : end, :] for index, end in enumerate(ends)]
-    return _eliminate(upper, precision, basis.T @ weighted_values.T).T
+
+    def of_block(rows: slice) -> Array:
+        upper = [(basis[:, index:] * basis[:, index, None]).T @ weights[rows, :].T for index in range(rank)]
+        return _eliminate(upper, precision, basis.T @ weighted_values[rows, :].T).T
+
+    # A block's triangles of Gram matrices take no more memory than `weights` does.
+    count = min(math.ceil(rank * (rank + 1) / 2 / weights.shape[1]), weights.shape[0])
+    return xp.concat([of_block(rows) for rows in even_slices(weights.shape[0], count)])
 
 
 def fit_variances(weights: Array, basis: np.ndarray, prior_precision: np.ndarray) -> Array:

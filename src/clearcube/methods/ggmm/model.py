@@ -4,14 +4,13 @@ A cube unfolds to pixels × bands. A picture has too few bands for that, and unf
 """
 
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.engine.contract import Finding, Method, Model, Request, Restored, Strip, Wanted
-from clearcube.engine.threads import add, even_slices, parallel_map
+from clearcube.engine.threads import even_slices, parallel_map
 from clearcube.linalg.principal import SHORTEST_SIDE, analyse_cube, analyse_picture, component_images
 from clearcube.methods import options
 from clearcube.methods.ggmm.factorise import SHAPES, SOLVERS, Algorithm, factorise
@@ -27,6 +26,8 @@ REPLACED_BEYOND = 5.0
 TILE = 256
 # With this many sampled pixels for each band, V's error is under 1% of U's, and a survey would gain nothing.
 AMPLE_PIXELS = 100
+# Copies of the equations for V that a survey holds at once.
+SURVEY_STACKS = 8
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Ggmm(MixtureModel):
     def survey(self, strip: Strip) -> Equations | int:
         if self.rows >= AMPLE_PIXELS * strip.values.shape[2]:
             return 0
-        return reduce(add, self.factorisation.each_block(self.factorisation.equations, *_unfold(strip)))
+        return self.factorisation.summed_equations(*_unfold(strip))
 
     def adapted(self, statistics: Equations | int) -> Model:
         if isinstance(statistics, int):
@@ -150,7 +151,7 @@ def fit(sample: Strip, request: Request, *, learn_shapes: bool = True) -> Model:
     per_band = request.options.get("per_band", True)
     if not isinstance(per_band, bool | np.bool_):
         raise ValueError(f"per_band must be True or False, got {per_band!r}")
-    components, max_iter = options.components(request, COMPONENTS), request.max_iter or MAX_ITER
+    components, max_iter = options.components(request.options, COMPONENTS), request.max_iter or MAX_ITER
     algorithm = Algorithm(solver, components, learn_shapes, bool(per_band) and not picture, max_iter)
     if picture:
         start = analyse_picture(*_unfold(sample), request.rank, request.noise)
@@ -158,6 +159,8 @@ def fit(sample: Strip, request: Request, *, learn_shapes: bool = True) -> Model:
         start = analyse_cube(sample, request, per_band=algorithm.per_band)
     if start is None:
         return Unchanged.of(bands, options.NOT_SEPARABLE)
+    if not picture and sample.values.shape != request.scene_shape and start.rows < AMPLE_PIXELS * bands:
+        options.require_memory(request, sample, start.rank, stacks=SURVEY_STACKS)
 
     run = factorise(*_unfold(sample), start, algorithm, request.progress)
     found = run.state[1]

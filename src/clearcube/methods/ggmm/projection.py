@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace, to_host_float64
 from clearcube.engine.converge import converge
-from clearcube.engine.threads import blocks, parallel_map
+from clearcube.engine.threads import CORES, add, in_order, parallel_map
+from clearcube.linalg.rows import row_blocks
 from clearcube.linalg.weighted import fit_variances
 from clearcube.methods.ggmm.generalized import LARGEST_RESIDUAL, NoiseMixture
 from clearcube.methods.ggmm.reweighted import Matrix, improve_rows, solve_rows
@@ -75,11 +77,7 @@ class Factorisation:
         self, function: Callable[[Matrix], Any], values: Array, missing: Array | None
     ) -> list[Any]:
         """`function` of each whitened block of rows."""
-
-        def of_block(rows: slice) -> Any:
-            return function(self.whiten(values[rows, :], None if missing is None else missing[rows, :]))
-
-        return parallel_map(of_block, blocks(values))
+        return parallel_map(lambda block: function(self.whiten(*block)), row_blocks(values, missing))
 
     def guess(self, matrix: Matrix) -> Array:
         """U by least squares, with little weight on noisy columns and on values that stand out.
@@ -142,11 +140,16 @@ class Factorisation:
         _, slope, weights = matrix.misfit(fit)
         # A last coefficient of one makes the centre a column of V.
         left = xp.concat([left, xp.ones_like(left[:, :1])], axis=1)
-        products = xp.reshape(left[:, :, None] * left[:, None, :], (left.shape[0], -1))
-        rows = int(xp.count_nonzero(xp.any(weights > 0, axis=1)))
-        return Equations(
-            to_host_float64(weights.T @ products), to_host_float64((weights * fit + slope).T @ left), rows
+        grams = xp.concat(
+            [weights.T @ (left * left[:, index, None]) for index in range(left.shape[1])], axis=1
         )
+        rows = int(xp.count_nonzero(xp.any(weights > 0, axis=1)))
+        return Equations(to_host_float64(grams), to_host_float64((weights * fit + slope).T @ left), rows)
+
+    def summed_equations(self, values: Array, missing: Array | None) -> Equations:
+        """Added up as they come, since at a high rank a block's equations outweigh it."""
+        cut = row_blocks(values, missing)
+        return reduce(add, in_order(lambda block: self.equations(self.whiten(*block)), cut, ahead=CORES))
 
     def refitted(self, equations: Equations) -> "Factorisation":
         """With V and the centre from the summed equations of a whole scene."""

@@ -1,8 +1,9 @@
 """`mgmm`: low rank, with each pixel's noise spectrum from a Gaussian mixture, by variational Bayes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from itertools import starmap
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -11,8 +12,9 @@ import numpy as np
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, union_masks
 from clearcube.engine.contract import Finding, Method, Model, Request, Restored, Strip, Wanted
 from clearcube.engine.converge import Run, converge
-from clearcube.engine.threads import add, blocks, parallel_map
+from clearcube.engine.threads import add, even_slices, parallel_map
 from clearcube.linalg.principal import QUIETEST, SHORTEST_SIDE, Principal, analyse_cube, component_images
+from clearcube.linalg.rows import row_blocks
 from clearcube.methods import options
 from clearcube.methods.mgmm import variational
 from clearcube.methods.mgmm.spectra import SPIKE, Assigner, ComponentMoments
@@ -30,6 +32,10 @@ MAX_ITER = 50
 TOLERANCE = 1e-4
 # In noise levels.
 OUTLIER = 4.0
+# Matrices of bands × bands at a fit's peak: the prior, and several posteriors with their moments.
+SHARED_MATRICES, COMPONENT_MATRICES = 8, 17
+# Copies of the basis's covariance that it holds then.
+STACKS = 7
 
 
 @dataclass(frozen=True)
@@ -173,7 +179,7 @@ class Mgmm(Model):
 
 def fit(sample: Strip, request: Request) -> Model:
     """Algorithm 1 of the paper, with the updates of `variational`."""
-    components = options.components(request, COMPONENTS)
+    components = options.components(request.options, COMPONENTS)
     strength = request.options.get("prior_strength", PRIOR_STRENGTH)
     if not isinstance(strength, Real) or not 0 <= float(strength) <= 1000:
         raise ValueError(f"prior_strength must be a number from 0 to 1000, got {strength!r}")
@@ -185,6 +191,7 @@ def fit(sample: Strip, request: Request) -> Model:
     start = analyse_cube(sample, request, per_band=True)
     if start is None:
         return Unchanged.of(bands, options.NOT_SEPARABLE)
+    options.require_memory(request, sample, start.rank, stacks=STACKS, matrices=_matrices(request.options))
 
     first = initial_posterior(start, components, float(strength))
     # Once and for all, so that every iteration raises the same bound.
@@ -230,7 +237,15 @@ def assign(q: Posterior, sample: Strip) -> Posterior:
 
 
 def _moments(assigner: Assigner, strip: Strip) -> ComponentMoments:
-    return reduce(add, _each_block(assigner.moments, strip))
+    """Summed over runs of blocks first, each with enough pixels to outweigh its moments."""
+    pixels, missing = _unfold(strip)
+    cut = row_blocks(pixels, missing)
+    count = min(max(pixels.shape[0] // (4 * assigner.mean.size), 1), len(cut))
+
+    def of_run(run: slice) -> ComponentMoments:
+        return reduce(add, starmap(assigner.moments, cut[run]))
+
+    return reduce(add, parallel_map(of_run, even_slices(len(cut), count)))
 
 
 def _spikes(assigner: Assigner, strip: Strip) -> Array | None:
@@ -253,15 +268,17 @@ def _without(strip: Strip, spikes: Array | None) -> Strip:
 
 def _each_block(function: Callable[[Array, Array | None], Any], strip: Strip) -> list[Any]:
     """`function` of each block of pixels and its gaps."""
+    return parallel_map(lambda block: function(*block), row_blocks(*_unfold(strip)))
+
+
+def _unfold(strip: Strip) -> tuple[Array, Array | None]:
     xp = namespace(strip.values)
     pixels = xp.reshape(strip.values, (-1, strip.values.shape[2]))
-    missing = None if strip.missing is None else xp.reshape(strip.missing, pixels.shape)
-
-    # A block has far more pixels than bands, or its moments would outweigh it.
-    cuts = blocks(pixels, values_each=min(pixels.shape[1], 64))
-    return parallel_map(
-        lambda rows: function(pixels[rows, :], None if missing is None else missing[rows, :]), cuts
-    )
+    return pixels, None if strip.missing is None else xp.reshape(strip.missing, pixels.shape)
 
 
-METHOD = Method(fit, options=("components", "prior_strength", "noise"))
+def _matrices(given: Mapping[str, Any]) -> int:
+    return SHARED_MATRICES + COMPONENT_MATRICES * options.components(given, COMPONENTS)
+
+
+METHOD = Method(fit, options=("components", "prior_strength", "noise"), matrices=_matrices)
