@@ -30,4 +30,4 @@ def fit_auto(sample: Strip, request: Request) -> Model:
     return fit_cube(sample, request) or Unchanged.of(bands, "no noise that can be told from the scene")
 
 
-METHOD = Method(fit_auto, options=("keep", "steps", "strength", "noise"), halo=6)
+METHOD = Method(fit_auto, options=("keep", "steps", "strength", "noise"), halo=c.HALO)

@@ -27,10 +27,18 @@ class BandNoise:
 
     @cached_property
     def correlation(self) -> np.ndarray:
-        """Raised along its diagonal, if need be, so that no direction is free of noise."""
-        waves = np.cos(np.outer(np.linspace(0, np.pi, 256), 1 + np.arange(self.lags.size)))
-        lift = max(c.WHITE_FLOOR - (1 + 2 * waves @ self.lags).min(), 0)
-        return linalg.toeplitz(np.r_[1, self.lags / (1 + lift), np.zeros(self.sigma.size)][: self.sigma.size])
+        return linalg.toeplitz(np.r_[self._diagonals, np.zeros(self.sigma.size)][: self.sigma.size])
+
+    @cached_property
+    def _diagonals(self) -> np.ndarray:
+        """The lags are lowered, if need be, so that no direction is free of noise."""
+        spectrum = 2 * np.fft.rfft(np.r_[0.5, self.lags], 512).real
+        return np.r_[1, self.lags / (1 + max(c.WHITE_FLOOR - spectrum.min(), 0))]
+
+    def solve(self, spectra: np.ndarray) -> np.ndarray:
+        """Σ⁻¹ times (bands, count) spectra."""
+        banded, sigma = np.repeat(self._diagonals[:, None], self.sigma.size, axis=1), self.sigma[:, None]
+        return linalg.solveh_banded(banded, spectra / sigma, lower=True, check_finite=False) / sigma
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -38,18 +46,16 @@ class BandNoise:
 
     @cached_property
     def precision(self) -> np.ndarray:
-        if not self.lags.size:
-            return np.diag(self.sigma**-2)
-        return np.linalg.inv(self.correlation) / np.outer(self.sigma, self.sigma)
+        return self.solve(np.eye(self.sigma.size)) if self.lags.size else np.diag(self.sigma**-2)
 
     def whiten(self, covariance: np.ndarray) -> "Spectrum":
         scaled = covariance / np.outer(self.sigma, self.sigma)
         if not self.lags.size:
             values, vectors = descending_eigen(scaled)
         else:
-            whitener = np.linalg.inv(np.linalg.cholesky(self.correlation))
-            values, vectors = descending_eigen(whitener @ scaled @ whitener.T)
-            vectors = whitener.T @ vectors
+            values, vectors = (
+                part[..., ::-1] for part in linalg.eigh(scaled, self.correlation, check_finite=False)
+            )
         return Spectrum(self, np.maximum(values, 0), vectors / self.sigma[:, None])
 
 
@@ -106,8 +112,10 @@ def learn_band_noise(
     # A start that is too low in one band would make that band a component, and never recover.
     unpredictable = np.median(guess.sigma * fine**0.5) / fine**0.5
     guess = guess.scaled(np.clip(unpredictable / guess.sigma, 1, c.HIGHEST_START))
-    shared = _factor_analysis(covariance, samples, guess)
-    return shared if shared.above(edge) <= white.size - c.EXPLAINED_WHITE * white.sum() else found
+    shared = _factor_analysis(covariance, samples, guess, 2)
+    if shared.above(edge) > white.size - c.EXPLAINED_WHITE * white.sum():
+        return found
+    return _factor_analysis(covariance, samples, shared.noise)
 
 
 def _factor_analysis(
@@ -123,7 +131,7 @@ def _factor_analysis(
         noise = update(covariance, samples, noise, spectrum.filters[:, : min(spectrum.above(edge), most)])
         moved = np.abs(np.log(noise.sigma / before.sigma))
         if (
-            max(moved.mean(), moved.max() / 10, np.abs(noise.correlation - before.correlation).max())
+            max(moved.mean(), moved.max() / 10, np.abs(noise.correlation[0] - before.correlation[0]).max())
             < c.NOISE_TOLERANCE
         ):
             break
@@ -153,15 +161,15 @@ def _new_lags(covariance: np.ndarray, samples: float, noise: BandNoise, filters:
     """Steps of EM: the residual shows the noise outside the components, and the model fills in the rest."""
     spectra, bands = noise.covariance @ filters, len(covariance)
     for _ in range(c.LAG_ROUNDS):
-        filters = noise.precision @ spectra
-        hidden = spectra @ np.linalg.inv(spectra.T @ filters)
-        outside = np.eye(bands) - filters @ hidden.T
-        left = outside.T @ covariance @ outside * (samples / max(samples - filters.shape[1], 1))
-        completed = left + hidden @ spectra.T
+        filters = noise.solve(spectra)
+        hidden, seen = spectra @ np.linalg.inv(spectra.T @ filters), covariance @ filters
+        explained = (seen - hidden @ (filters.T @ seen) / 2) @ hidden.T
+        completed = (covariance - explained - explained.T) * (samples / max(samples - filters.shape[1], 1))
+        completed += hidden @ spectra.T
         sigma = np.sqrt(np.maximum(np.diag(completed), c.QUIETEST**2))
-        completed /= np.outer(sigma, sigma)
+        reach = range(1, min(c.MOST_LAGS, bands // 8) + 1)
         lags = np.array(
-            [np.diag(completed, lag).mean() for lag in range(1, min(c.MOST_LAGS, bands // 8) + 1)]
+            [completed.diagonal(lag) @ (1 / (sigma[lag:] * sigma[:-lag])) / (bands - lag) for lag in reach]
         )
         noise = BandNoise(sigma, lags[: np.argmax(np.r_[lags * np.sign(lags[:1]), 0] < c.WEAKEST_LAG)])
     return noise

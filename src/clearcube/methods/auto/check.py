@@ -104,7 +104,10 @@ def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid
         sums = sums[window_sums(valid.astype(np.int8), side, side) > side * side / 2]
         seen_peak, seen_power = 0.0, 0.0
         if sums.size:
-            seen_peak, seen_power = _tail(np.abs(sums).max(axis=1)), _tail(np.sqrt(np.vecdot(sums, sums))) ** 2
+            seen_peak, seen_power = (
+                _tail(np.abs(sums).max(axis=1)),
+                _tail(np.sqrt(np.vecdot(sums, sums))) ** 2,
+            )
         peak.append(max(c.CHECK_SIGMAS * side, seen_peak))
         power.append(max((mean + c.CHECK_POWER_SIGMAS * spread) * side**2, seen_power))
     sides = np.array(c.CHECK_SIDES[len(peak) :]) / c.CHECK_SIDES[len(peak) - 1]

@@ -16,6 +16,7 @@ WHOLE_SHARE = 0.75  # of the pixels; if so many have no gap, the start needs no 
 MISLEADING_FAULTS = 0.07  # share of a band's values; so many strays bend a plain start toward them
 ROBUST_RANKS = (2, 3, 4, 4, 6, 8, 10)  # of the robust start's steps; few components cannot fit faults
 ROUGHEST_PIXEL = 3.0  # times its noise variance, beyond which a pixel counts for less
+HALO = 4  # rows of context for a strip: the largest patch, and the largest square of the check
 SPARE_CHANNELS = 1  # under the noise edge, where the spatial prior still finds scene
 
 # Noise between bands
@@ -67,7 +68,7 @@ DEAD_WIDTH = 7  # lines; anything wider is scene
 DEAD_BAND_SHARE = 1 / 3  # a line that is constant in more of its bands is clipped water
 
 # Stripes
-LINE_PIXELS = 160  # of a line in its mean, which is then good to 0.08σ
+LINE_PIXELS = 100  # of a line in its mean, which is then good to 0.1σ
 FEWEST_LINE_PIXELS, FEWEST_LINES = 8, 8  # for a robust mean, and for a robust spread of the means
 WILDEST_STRIPE = 30.0  # spreads at which a line's values are clipped; an empty band's stripes reach 15
 PILOT_PIXELS, PILOT_REACH = 8, 3.0  # in each half line, and σ: they find the cluster of its good values
@@ -109,7 +110,7 @@ FAINTEST_PLACING = 1.0  # information on that place, in units of the prior's, th
 # The spatial prior
 PATCH_VALUES = 90  # in a patch, about; more need more members than a class of a small scene has
 LARGEST_SIDE = 4  # pixels; it bounds the halo
-PATCH_CHANNELS = 32  # later ones are weak, and gain too little from neighbours for their cost
+PATCH_CHANNELS = 24  # later ones are weak, and gain too little from neighbours for their cost
 FEW_CHANNELS = 12  # beyond so many, the prior takes fewer patches, classes, components and steps
 MOST_PATCHES = 40_000  # twice as many gain a few hundredths of a decibel
 CLASS_PATCHES = 300  # for each class: about three for each value of a patch
@@ -148,6 +149,6 @@ FEWEST_IMPULSES = 3  # that are named; noise alone gives less than one
 NAMED_GAIN, NAMED_STRIPES = 0.15, 0.1  # share of the offsets that names gains; σ that names a band
 
 # The survey of a large scene
-SURVEYED_ROWS = (128, 1024)  # in the sums of each column, without and with stripes in the sample
+SURVEYED_ROWS = (128, 300, 1024)  # in a column's sums if the sample shows no stripes; else the least and most
 SURVEY_STEP = 8  # one pixel in so many is searched for materials that the sample lacks
 FEWEST_RARE = 8  # such pixels that give a direction; fewer are left to the check

@@ -213,7 +213,12 @@ class CubeModel(Model):
 
     def survey(self, strip: Strip) -> Survey:
         values, gaps = strip.values, any_of(strip.missing, *self._broken(strip))
-        lines = c.SURVEYED_ROWS[COLUMNS in self.directions]
+        fewest, usual, lines = c.SURVEYED_ROWS
+        lines = (
+            min(max((self.scene_rows or 2 * lines) // 2, usual), lines)
+            if COLUMNS in self.directions
+            else fewest
+        )
         most = max(round(values.shape[0] * lines / (self.scene_rows or lines)), c.FEWEST_LINE_PIXELS)
         members = COLUMNS.lines(values.shape[0], values.shape[1]).members(most)
         profile = sum_lines(self.subspace, values, gaps, members, steps=True, centre=self.subspace.mean)

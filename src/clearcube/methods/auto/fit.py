@@ -70,7 +70,6 @@ def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
             *noise_findings(sample, subspace.noise, noise.mixture, seen, noise.pixels, noise.autocorrelation),
             *(finding for pair in stripes.items() for finding in stripe_findings(*pair, subspace)),
         ),
-        halo=prior.halo + 2,
         subspace=subspace,
         mixture=noise.mixture,
         pixel_noise=noise.pixels,

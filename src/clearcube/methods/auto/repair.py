@@ -65,6 +65,8 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     xp, bands = namespace(centred), centred.shape[2]
     per_limit = asarray_like(centred, 1 / (mixture.core * mixture.limit))
 
+    usual = float(np.sum(mixture.core**2))
+
     def screen(spectra: Array) -> tuple[Array, ...]:
         coefficients = subspace.project(spectra)
         discrepancy = subspace.discrepancy(spectra, coefficients)
@@ -72,7 +74,7 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
         rough = roughness(discrepancy, power)
         discrepancy *= per_limit
         discrepancy *= discrepancy
-        return coefficients, rough, power / float(np.sum(mixture.core**2)), xp.max(discrepancy, axis=2)
+        return coefficients, rough, power / usual, xp.max(discrepancy, axis=2)
 
     coefficients, rough, power, worst = by_blocks(screen, centred)
     # A pixel is as loud as it seems only if its neighbours along a row or a column are loud too.

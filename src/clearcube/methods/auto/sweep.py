@@ -43,13 +43,16 @@ def sweep(
     subspace, valid = state.subspace, sample.valid
     centred, stripes = sample.values - subspace.mean.astype(np.float32), {}
     for direction in _candidates(sample, state, centred):
-        if found := destripe(subspace, centred, sample.gaps, direction, contrast, sample.tile_rows):
+        least = c.STEADY_IN_PARTS * (direction.length == c.SEGMENT_LENGTH and direction not in state.stripes)
+        if found := destripe(subspace, centred, sample.gaps, direction, contrast, sample.tile_rows, least):
             stripes[direction] = found
     learn_faults = partial(_learn_faults, sample, step, state.noise)
     mixture = learn_faults(subspace, centred)
     faulty = mixture.rate > c.DENSE_FAULTS
     dense = bool(mixture.rate.max() > c.MISLEADING_FAULTS)
-    if not state.number and (dense or (stripes and sample.gaps is not None)):
+    if not state.number and (
+        dense or (stripes and sample.gaps is not None and sample.gaps.mean() > c.DENSE_FAULTS / 10)
+    ):
         # A subspace that has taken in faults or stripes predicts them, and would keep them alive.
         subspace = start_subspace(
             sample, np.where(faulty, without_strays(centred, sample), centred) if dense else centred, known
@@ -153,4 +156,4 @@ def _steady_in_parts(sample: TileSample, state: Sweep, direction: Direction) -> 
     count = max(spectra.shape[1] // direction.length, 1)
     means = np.stack([part.mean(axis=1) for part in np.array_split(spectra, count, axis=1)])
     shares = np.mean(state.subspace.discrepancy(means) ** 2, axis=(0, 1, 2))
-    return bool(max(shares.max() / 3, shares.mean()) > c.STEADY_IN_PARTS)
+    return bool(max(shares.max() / 5, shares.mean()) > c.STEADY_IN_PARTS)

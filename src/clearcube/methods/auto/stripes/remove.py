@@ -18,8 +18,12 @@ def destripe(
     direction: Direction,
     contrast: np.ndarray,
     tile_rows: int | None = None,
+    least: float = 0.0,
 ) -> LineResponse | None:
-    """Estimate the stripes of (rows, cols, bands) centred values, and remove them in place."""
+    """Estimate the stripes of (rows, cols, bands) centred values, and remove them in place.
+
+    They must have `least` variance, in units of the noise's.
+    """
     lines = direction.lines(centred.shape[0], centred.shape[1], tile_rows)
     if lines.groups * lines.count < c.FEWEST_LINES or lines.length < c.FEWEST_LINE_PIXELS:
         return None
@@ -27,10 +31,11 @@ def destripe(
         subspace, centred, gaps, lines.members(c.LINE_PIXELS), steps=direction in (COLUMNS, ROWS)
     )
     stripes = estimate_stripes(subspace, profile, lines, contrast)
-    if stripes is not None:
-        parallel_map(
-            lambda rows: stripes.remove(centred[rows, ...], _compact(lines.index[rows])), blocks(centred)
-        )
+    if stripes is None or (least and np.mean((stripes.offset / subspace.noise.sigma) ** 2) < least):
+        return None
+    parallel_map(
+        lambda rows: stripes.remove(centred[rows, ...], _compact(lines.index[rows])), blocks(centred)
+    )
     return stripes
 
 
