@@ -65,15 +65,13 @@ GAPS = {
 DTYPES = {"float32": (1, 0), "float64": (1e-9, 1e-6), "uint16": (8000, 20000), "int16": (3000, 0)}
 
 
-def errors(shape, scene, noise, gaps, dtype, level, seed):
-    """The root mean square error before and after."""
+def composed(shape, scene, noise, gaps, dtype, level, seed):
+    """The truth, what is stored, and where that is missing."""
     rng, (unit, zero) = np.random.default_rng(seed), DTYPES[dtype]
     clean = SCENES[scene](landscape(*shape, seed=seed), rng)
     noisy = zero + unit * (clean + level * NOISES[noise](rng.normal(size=shape), clean, rng))
     stored = (noisy if dtype.startswith("float") else np.rint(noisy)).astype(dtype)
-    missing, truth = GAPS[gaps](*np.indices(shape), rng), zero + unit * clean
-    result = denoise(stored, mask=missing)
-    return rms((stored - truth)[~missing]), rms((result.cube - truth)[~missing])
+    return zero + unit * clean, stored, GAPS[gaps](*np.indices(shape), rng)
 
 
 @settings(derandomize=True, deadline=None, max_examples=120)
@@ -84,8 +82,8 @@ def errors(shape, scene, noise, gaps, dtype, level, seed):
     st.integers(0, 2**16),
 )
 def test_the_error_never_grows(shape, scene, noise, gaps, dtype, level, seed):
-    before, after = errors(shape, scene, noise, gaps, dtype, level, seed)
-    assert after <= before * 1.001
+    truth, stored, missing = composed(shape, scene, noise, gaps, dtype, level, seed)
+    assert rms((denoise(stored, mask=missing).cube - truth)[~missing]) <= 1.001 * rms((stored - truth)[~missing])
 
 
 def test_plain_gaussian_noise_gives_no_findings():

@@ -11,6 +11,8 @@ cube, survey, steps    applying them to strips
 pictures/              the model for few bands
 """
 
+import numpy as np
+
 from clearcube.engine.arrays import to_host
 from clearcube.engine.contract import Method, Model, Request, Strip
 from clearcube.methods.auto import constants as c
@@ -25,9 +27,15 @@ def fit_auto(sample: Strip, request: Request) -> Model:
     if request.rank is not None and request.rank > bands:
         raise ValueError(f"rank must be at most the number of usable bands, {bands}; got {request.rank}")
     sample = Strip(to_host(sample.values), None if sample.missing is None else to_host(sample.missing))
-    if bands < c.FEWEST_CUBE_BANDS:
-        return fit_picture(sample, request)
-    return fit_cube(sample, request) or Unchanged.of(bands, "no noise that can be told from the scene")
+    cube = fit_cube(sample, request) if bands >= c.FEWEST_CUBE_BANDS else None
+    if bands >= c.MANY_BANDS:
+        return cube or Unchanged.of(bands, "no noise that can be told from the scene")
+    picture = fit_picture(sample, request)
+    if cube is None or bands - cube.subspace.rank < max(bands / 2, c.FEWEST_WITNESSES):
+        return picture
+    # Each model's noise includes the scene that it cannot explain.
+    louder = picture.pyramid is not None and np.median(cube.noise / picture.noise) > c.LOUDER_THAN_PICTURE
+    return picture if louder else cube
 
 
 METHOD = Method(fit_auto, options=("keep", "steps", "strength", "noise"), halo=c.HALO)

@@ -4,7 +4,9 @@ A "spread" is a band's robust standard deviation over the scene, and σ is its n
 """
 
 # The fit
-FEWEST_CUBE_BANDS = 6  # with fewer, a pixel's other bands cannot witness its noise
+FEWEST_CUBE_BANDS, MANY_BANDS = 7, 21  # between them, the data decide between a cube and a picture
+FEWEST_WITNESSES = 6  # directions without scene, in which a cube of few bands must show its noise
+LOUDER_THAN_PICTURE = 1.2  # ratio of the two models' σ, beyond their sampling errors
 FEWEST_PIXELS = 24  # with fewer, no covariance means anything
 FEWEST_KNOWN = 4  # bands that a pixel must have to show its noise
 PROBE_PIXELS = 2000  # enough for a band's noise to 2%
@@ -51,6 +53,7 @@ RAREST_FAULT = 1e-7  # share of the values; puts the limit of a clean band near 
 FAULT_WIDTH = 15.0  # σ over which faults are spread; the limit depends only on its logarithm
 CORE_REACH = 3.5  # σ within which the Gaussian core is measured
 DENSE_FAULTS = 0.02  # share of strays that no Gaussian explains
+SYSTEMATIC = 0.75  # share of a band's faults that the scene explains, which makes them the model's error
 CHANCE = 1e-8  # for each value: what is rarer under independent faults is scene
 WIDEST_IMPULSE = 2  # bands; a spectrometer's resolution makes any real feature wider
 LONGEST_RUN = 6  # bands; longer runs of strays hold shorter ones
@@ -82,6 +85,7 @@ STRIPE_ROUNDS = 5  # of reweighting, from least absolute values toward least squ
 FAINTEST_ALONG, FAINT_ALONG = 0.15, 2.0  # σ² along the lines: a floor, and what a stripe's channel may have
 WIDEST_STRIPE, STEADY_SHARE = 6, 0.85  # so many lines with this share of their power in common are scene
 ROAD_AGREEMENT = 0.7  # the most that is asked of a road's excess agreement between adjacent bands
+COVERED, SMOOTH_SPECTRUM = 0.3, 0.7  # a road's edge: share of the usual calm; correlation of adjacent bands
 ROAD_DOUBT = 0.1  # share of a road's own spectrum that may pass for a stripe
 GAIN_DOUBT = 0.5  # per spread: the prior deviation of how a stripe follows the brightness
 WIDEST_GAIN, DARKEST_RESPONSE = 0.8, 0.3  # relative gains; they bound what a division amplifies

@@ -65,7 +65,9 @@ def impute(subspace: Subspace, spectra: Array, unknown: Array, steps: int) -> tu
                 return update_rows(going, rest, (spectra, discrepancy), direction, left, unknown)
             move = direction * unit
             image = subspace.discrepancy(move)
-            length = left / xp.maximum(xp.vecdot(direction, image)[:, None], 1e-6 * left + 1e-20)
+            # Where rounding has left no curvature, the known values say nothing more.
+            curvature = xp.vecdot(direction, image)[:, None]
+            length = xp.where(curvature > 1e-5 * left, left, 0.0) / xp.maximum(curvature, 1e-20)
             move *= length
             image *= length
             spectra -= move

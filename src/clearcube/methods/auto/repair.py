@@ -19,6 +19,7 @@ class Repaired(NamedTuple):
     """The pixels that took the slow path."""
 
     places: np.ndarray
+    measured: Array
     faults: Array
     """(places, bands)."""
     rare: Array
@@ -104,7 +105,7 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     settled = by_blocks(settle, spectra, filled, flags, holes, _solid(flags, places, rough.shape, mixture))
     for whole, part in zip((centred, coefficients, rough, known), settled, strict=False):
         put_pixels(whole, places, part)
-    return Projection(centred, coefficients, rough, known, Repaired(places, *settled[4:]))
+    return Projection(centred, coefficients, rough, known, Repaired(places, spectra, *settled[4:]))
 
 
 def _shares(subspace: Subspace) -> np.ndarray:

@@ -10,6 +10,7 @@ from clearcube.methods.auto.faults import FaultMixture, fault_rate, impute, lear
 from clearcube.methods.auto.pixel_noise import PixelNoise, autocorrelation, learn_pixel_noise, roughness
 from clearcube.methods.auto.repair import Projection, project
 from clearcube.methods.auto.sample import TileSample
+from clearcube.methods.auto.scatter import put_pixels, take_pixels
 from clearcube.methods.auto.start import fit_subspace, start_subspace, without_strays
 from clearcube.methods.auto.stripes.estimate import LineResponse
 from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction, find_oblique
@@ -26,6 +27,7 @@ class NoiseFit:
     pixels: PixelNoise
     scale: np.ndarray
     autocorrelation: np.ndarray
+    pardoned: bool
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def sweep(
     )
     freedom = (refitted.gain.sum() + 2) / (subspace.gain.sum() + 2)
     moved = np.log(state.subspace.unpredictable / refitted.unpredictable)
-    change = max(np.sqrt(np.mean(moved**2)), abs(np.log(freedom)) / 3)
+    change = max(np.sqrt(np.mean(moved**2)), abs(np.log(freedom)) / 3, 2 * c.SWEEP_TOLERANCE * noise.pardoned)
     return Sweep(refitted, stripes, noise, state.number + 1, float(change)), float(change)
 
 
@@ -112,6 +114,7 @@ def _learn_noise(
     """The faults, the pixels' scales and their correlation. `centred` is repaired in place."""
     valid = sample.valid
     seen = project(subspace, mixture, centred, sample.gaps)
+    pardoned = _pardon(seen, valid)
     mixture = replace(mixture, rate=fault_rate(sample.count(seen.faults), sample.present, mixture))
     rough = np.where(valid, seen.roughness, np.nan)
     halves = np.array_split(subspace.discrepancy(sample.probe(seen.spectra)), 2, axis=1)
@@ -119,7 +122,25 @@ def _learn_noise(
     scale = pixels.scale(rough)
     noise = _noise_images(subspace, seen.spectra, subspace.rank, c.CORRELATION_CHANNELS) / scale[..., None]
     noise /= noise[valid].std(axis=0) + 1e-30
-    return NoiseFit(mixture, seen, pixels, scale, autocorrelation(sample.tiled(noise), sample.tiled(valid)))
+    return NoiseFit(
+        mixture, seen, pixels, scale, autocorrelation(sample.tiled(noise), sample.tiled(valid)), pardoned
+    )
+
+
+def _pardon(seen: Projection, valid: np.ndarray) -> bool:
+    """Put back the faults of bands in which they follow the scene: a wrong subspace would confirm itself."""
+    if seen.repaired is None:
+        return False
+    places, faults, measured = seen.repaired.places, seen.repaired.faults, seen.repaired.measured
+    filled, table = take_pixels(seen.spectra, places), np.insert(seen.coefficients, 0, 1, axis=2)
+    strays = np.where(faults & valid.ravel()[places, None], measured - filled, 0).clip(-c.WILD, c.WILD)
+    scene = table[valid].astype(np.float64)
+    along = take_pixels(table, places).T @ strays
+    explained = np.sum(along * (np.linalg.pinv(scene.T @ scene, hermitian=True) @ along), axis=0)
+    follows = explained > c.SYSTEMATIC * np.sum(strays**2, axis=0) + 1e-30
+    put_pixels(seen.spectra, places, np.where(faults & follows, measured, filled))
+    faults &= ~follows
+    return bool(follows.any())
 
 
 def _noise_images(subspace: Subspace, centred: np.ndarray, strongest: int, channels: int) -> np.ndarray:

@@ -74,7 +74,9 @@ def estimate_stripes(
     along, vectors = np.linalg.eigh(profile.within.astype(np.float64) / weight.max(axis=1).sum())
     along, strong = np.maximum(along - 1, c.FAINTEST_ALONG), vectors[:, along - 1 >= c.FAINT_ALONG]
     plain = mean - mean @ (subspace.analysis @ strong) @ (strong.T @ subspace.synthesis)
-    roads = _roads(plain.astype(np.float32) / sigma, used) & (not lines.oblique)
+    roads = (_roads(plain.astype(np.float32) / sigma, used) | _covers(profile, mean, used)) & (
+        not lines.oblique
+    )
     coefficients = np.stack([mean, (halves[:, 0] - halves[:, 1]) / 2]) @ (subspace.analysis @ vectors)
     basis = vectors @ _scene_directions(along, coefficients, weight.max(axis=1) * ~roads + 1e-9, lines)
     analysis, synthesis = subspace.analysis @ basis, basis.T @ subspace.synthesis
@@ -235,6 +237,15 @@ def _roads(residual: np.ndarray, used: np.ndarray) -> np.ndarray:
     agree = np.mean(np.sign(residual[:, 1:] * residual[:, :-1]), axis=1)
     usual = np.median(agree[used])
     return agree > usual + (1 - usual) * min(c.STRIPE_SIGMAS / np.sqrt(residual.shape[1]), c.ROAD_AGREEMENT)
+
+
+def _covers(profile: Profile, mean: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """The lines of a smooth spectrum that do not follow their neighbours: a stripe adds, a road covers."""
+    calm = _ratio(profile.calm_weight.sum(axis=1), profile.weight.sum(axis=1)).max(axis=1)
+    rough = (calm > 0) & (calm < c.COVERED * np.median(calm[used]))
+    step = np.diff(mean, axis=0, append=0)
+    rough &= np.vecdot(step[:, 1:], step[:, :-1]) > c.SMOOTH_SPECTRUM * np.vecdot(step, step)
+    return rough | np.roll(rough, 1)
 
 
 def _remaining_steps(
