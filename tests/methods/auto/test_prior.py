@@ -4,7 +4,8 @@ import pytest
 from scipy import ndimage, signal
 
 from clearcube.engine.arrays import to_host
-from clearcube.methods.auto.prior import constants, learn_prior
+from clearcube.methods.auto import constants
+from clearcube.methods.auto.prior import learn_prior
 
 WHITE = np.pad([[1.0]], 4)
 

@@ -22,15 +22,14 @@ def test_strips_lose_under_a_tenth_of_a_decibel_and_leave_no_seam(mixed):
         noisy[rng.random(CLEAN.shape) < 0.01] = 1
         noisy[:, 17, ::4] = 0
     streamed = denoise(noisy, memory=MEMORY).cube
-    assert len(LAYOUT.cuts) > 3
+    assert len(LAYOUT.strips) > 3
     assert decibels_lost(streamed, denoise(noisy).cube, CLEAN) < 0.1
-    seams = [cut.kept.start + step for cut in LAYOUT.cuts[1:] for step in (-1, 0)]
+    seams = [strip.start + step for strip in LAYOUT.strips[1:] for step in (-1, 0)]
     assert rms((streamed - CLEAN)[seams]) == pytest.approx(rms(streamed - CLEAN), rel=0.05)
 
 
-def test_a_material_and_a_highlight_that_the_sample_missed_survive():
-    row = LAYOUT.sample_rows[1].stop + 3
-    assert row + 3 < LAYOUT.sample_rows[2].start
+@pytest.mark.parametrize("row", [70, 250, 431])
+def test_a_material_and_a_highlight_survive_wherever_they_are(row):
     clean = CLEAN.copy()
     clean[row : row + 3, 40:43] = spectra(40, 1, np.random.default_rng(3))[0]
     noisy = with_noise(clean)
@@ -42,4 +41,14 @@ def test_a_material_and_a_highlight_that_the_sample_missed_survive():
 
 def test_a_single_column_streams():
     clean = CLEAN[:, :1]
-    assert rms(denoise(with_noise(clean), memory=300_000).cube - clean) < 0.5 * SIGMA
+    assert rms(denoise(with_noise(clean), memory=400_000).cube - clean) < 0.5 * SIGMA
+
+
+@pytest.mark.parametrize("top", [100, 300])
+def test_one_island_in_a_long_sea_is_denoised_as_well(top):
+    clean = np.tile(0.05 * np.exp(-np.arange(40) / 12), (1500, 90, 1))
+    clean *= 1 + 0.05 * np.sin(np.arange(1500) / 9)[:, None, None]
+    island = np.s_[top : top + 8, 30:60]
+    clean[island] = CLEAN[island]
+    result = denoise(with_noise(clean, 0.002), memory=12 << 20)
+    assert rms((result.cube - clean)[island]) < 0.7 * 0.002

@@ -31,7 +31,11 @@ def fit_auto(sample: Strip, request: Request) -> Model:
     if bands >= c.MANY_BANDS:
         return cube or Unchanged.of(bands, "no noise that can be told from the scene")
     picture = fit_picture(sample, request)
-    if cube is None or bands - cube.subspace.rank < max(bands / 2, c.FEWEST_WITNESSES):
+    if (
+        cube is None
+        or not cube.mixture.judges
+        or bands - cube.subspace.rank < max(bands / 2, c.FEWEST_WITNESSES)
+    ):
         return picture
     # Each model's noise includes the scene that it cannot explain.
     louder = picture.pyramid is not None and np.median(cube.noise / picture.noise) > c.LOUDER_THAN_PICTURE

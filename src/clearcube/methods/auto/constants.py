@@ -49,6 +49,7 @@ CORRELATION_CHANNELS = 8  # noise images for the correlation; eight give it to 0
 NOISE_CLIP = 5.0  # σ; keeps faults out of those images
 
 # Faults
+FEWEST_JUDGES = 128  # pixels; among fewer, each has too much say in what would predict it
 RAREST_FAULT = 1e-7  # share of the values; puts the limit of a clean band near 6σ
 FAULT_WIDTH = 15.0  # σ over which faults are spread; the limit depends only on its logarithm
 CORE_REACH = 3.5  # σ within which the Gaussian core is measured
@@ -85,7 +86,7 @@ STRIPE_ROUNDS = 5  # of reweighting, from least absolute values toward least squ
 FAINTEST_ALONG, FAINT_ALONG = 0.15, 2.0  # σ² along the lines: a floor, and what a stripe's channel may have
 WIDEST_STRIPE, STEADY_SHARE = 6, 0.85  # so many lines with this share of their power in common are scene
 ROAD_AGREEMENT = 0.7  # the most that is asked of a road's excess agreement between adjacent bands
-COVERED, SMOOTH_SPECTRUM = 0.3, 0.7  # a road's edge: share of the usual calm; correlation of adjacent bands
+LANDMARK, SMOOTH_SPECTRUM = 2.0, 0.7  # times the usual squared step between lines; correlation of bands
 ROAD_DOUBT = 0.1  # share of a road's own spectrum that may pass for a stripe
 GAIN_DOUBT = 0.5  # per spread: the prior deviation of how a stripe follows the brightness
 WIDEST_GAIN, DARKEST_RESPONSE = 0.8, 0.3  # relative gains; they bound what a division amplifies

@@ -23,10 +23,14 @@ class FaultMixture:
     core: np.ndarray
     slope: np.ndarray
     rate: np.ndarray
+    judges: bool = True
+    """False if the sample was too small to tell a fault from what it lacks."""
 
     @cached_property
     def limit(self) -> np.ndarray:
         """The discrepancy, in units of `core`, at which a fault becomes likelier than noise."""
+        if not self.judges:
+            return np.full(self.rate.size, np.inf)
         rate = np.clip(self.rate, c.RAREST_FAULT, 0.5)
         return np.sqrt(2 * np.log((1 - rate) / rate * c.FAULT_WIDTH / np.sqrt(2 * np.pi)))
 
@@ -164,7 +168,7 @@ def learn_mixture(
         slope = np.einsum("pb,pb->b", level, squares) / lever
         slope *= slope > 4 * np.sqrt(2 / lever)
         mixture = FaultMixture(core, slope, rate)
-    return mixture
+    return mixture if len(size) >= c.FEWEST_JUDGES else FaultMixture(core, slope, 0 * rate, judges=False)
 
 
 def fault_rate(flagged: np.ndarray, present: np.ndarray, mixture: FaultMixture) -> np.ndarray:

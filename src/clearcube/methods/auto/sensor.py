@@ -114,7 +114,7 @@ def _dead(repeats: np.ndarray) -> np.ndarray:
     width = np.where(share == 1, 2, np.where(share > c.DEAD_BAND_SHARE, 0, c.DEAD_WIDTH))
     line = np.arange(len(dead))[:, None]
     # At the scene's edge a band can be dead, but a line that is constant in all bands is a frame.
-    outside = np.where(share == 1, len(dead), 0)
+    outside = np.where(share == 1, len(dead), c.DEAD_WIDTH - 3)
     before = np.maximum.accumulate(np.where(lively, line, -1), axis=0)
     after = np.minimum.accumulate(np.where(lively, line, len(dead))[::-1], axis=0)[::-1]
     return dead & (after - before - 1 + outside * ((before < 0) | (after == len(dead))) <= width)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace
 from clearcube.methods.auto.pictures import constants as c
@@ -29,8 +30,11 @@ class Faults:
         low, high = _neighbour_range(values)
         usual = np.median((high - low)[::3, ::3], axis=(0, 1))
         reach = c.FAR_SPECK * (high - low) + usual + c.LEAST_SPECK
-        far = [side & ~missing for side in (values < low - reach, values > high + reach)]
-        impulses = min(side.sum() for side in far) >= max(c.FEWEST_SPECKS, c.SPECK_SHARE * np.sum(~missing))
+        # Beside a gap, a line's own neighbours may be the ones that are missing.
+        seen = ~ndimage.maximum_filter(missing, (3, 3, 1))
+        far = [side & seen for side in (values < low - reach, values > high + reach)]
+        least = max(c.FEWEST_SPECKS, c.SPECK_SHARE * np.sum(seen))
+        impulses = all(side.sum() >= least and side.any(axis=2).sum() >= c.FEWEST_SPECKS for side in far)
         ends = np.array(
             [[_commonest(values[..., b][side[..., b]]) for b in range(usual.size)] for side in far]
         )
@@ -78,6 +82,7 @@ class Faults:
                 bad = known | (
                     xp.abs(error) > c.IMPULSE_SIGMAS * _local_mean(xp.abs(error), ~bad, 2) + c.NOISE_FLOOR
                 )
+                bad = known | (bad & ~_objects(bad & ~known))
             filled = xp.where(bad, values - error, values)
         return filled, bad if faulty else None
 
@@ -98,6 +103,12 @@ class Faults:
         others, good = 1 - np.eye(self.own.size), xp.astype(~bad, values.dtype)
         evidence = band_matmul(good * error, others * np.outer(self.detail / self.own, self.detail))
         return error - evidence / (1 + band_matmul(good, others * (self.detail**2 / self.own)[:, None]))
+
+
+def _objects(strays: Array) -> Array:
+    """(rows, cols, 1): pixels that stray in more bands than a colour has, which are another material."""
+    xp = namespace(strays)
+    return xp.sum(xp.astype(strays, xp.int8), axis=2, keepdims=True) > 3
 
 
 def _neighbour_range(values: Array) -> tuple[Array, Array]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host_float64
 from clearcube.engine.contract import Model, Restored, Strip, Wanted
@@ -98,7 +97,8 @@ class PictureModel(Model):
         return self.left
 
     def density(self, residual: np.ndarray, band: int) -> np.ndarray:
-        return stats.norm.pdf(residual, scale=self.noise[band] + c.NOISE_FLOOR)
+        sigma = self.noise[band] + c.NOISE_FLOOR
+        return np.exp(-((residual / sigma) ** 2) / 2) / (np.sqrt(2 * np.pi) * sigma)
 
     @property
     def needs_survey(self) -> bool:

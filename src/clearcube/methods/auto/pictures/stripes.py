@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from clearcube.engine.arrays import Array, asarray_like, bounded, namespace
 from clearcube.methods.auto.pictures import constants as c
+from clearcube.methods.auto.pixel_noise import robust_spread
 from clearcube.methods.auto.prior.patches import mirrored
 
 
@@ -40,7 +40,7 @@ class LineOffsets:
         halves = (quarters[:, ::2] + quarters[:, 1::2]) / 2
         halves -= np.median(halves, axis=2, keepdims=True)
         # Clipped, so that a few drawn lines or edges are no evidence.
-        spread = stats.median_abs_deviation(halves, axis=(0, 1, 2), scale="normal") + c.NOISE_FLOOR
+        spread = _deviation(halves) + c.NOISE_FLOOR
         first, second = np.moveaxis(np.clip(halves / spread, -2.5, 2.5), 1, 0)
         jagged = -np.mean(first[:, 1:] * second[:, :-1] + first[:, :-1] * second[:, 1:], axis=(0, 1)) / 2
         size = spread * np.sqrt(np.abs(jagged))
@@ -97,7 +97,7 @@ def _lone_offsets(steps: Array, limit: np.ndarray) -> Array:
 def _lone_limit(quarters: np.ndarray, faintest: np.ndarray) -> np.ndarray:
     """From the (tiles, 4, lines - 1, bands) steps in the quarters of the lines."""
     steps = quarters.mean(axis=1)
-    usual = stats.median_abs_deviation(steps, axis=(0, 1), scale="normal")
+    usual = _deviation(steps)
     # Most steps of a drawing are zero.
     limit = np.where(usual > c.NOISE_FLOOR, np.maximum(c.LONE_SIGMAS * usual, faintest), np.inf)
     whole = _lone_offsets(steps, limit)
@@ -108,3 +108,9 @@ def _lone_limit(quarters: np.ndarray, faintest: np.ndarray) -> np.ndarray:
     counts = [np.any(signs == sign, axis=2).sum() for sign in (-1, 1)]
     evident = min(counts) > 0 and sum(counts) >= max(c.FEWEST_LONE, c.LONE_SHARE * signs[..., 0].size)
     return np.where(evident & signs.any(axis=(0, 1)), limit, np.inf)
+
+
+def _deviation(values: np.ndarray) -> np.ndarray:
+    """Each band's robust standard deviation."""
+    table = values.reshape(-1, values.shape[-1])
+    return robust_spread(table - np.median(table, axis=0), axis=0)

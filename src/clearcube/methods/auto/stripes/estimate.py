@@ -74,11 +74,10 @@ def estimate_stripes(
     along, vectors = np.linalg.eigh(profile.within.astype(np.float64) / weight.max(axis=1).sum())
     along, strong = np.maximum(along - 1, c.FAINTEST_ALONG), vectors[:, along - 1 >= c.FAINT_ALONG]
     plain = mean - mean @ (subspace.analysis @ strong) @ (strong.T @ subspace.synthesis)
-    roads = (_roads(plain.astype(np.float32) / sigma, used) | _covers(profile, mean, used)) & (
-        not lines.oblique
-    )
+    roads = _roads(plain.astype(np.float32) / sigma, used) & (not lines.oblique)
+    ordinary = ~roads & (lines.oblique | ~_landmarks(mean, used))
     coefficients = np.stack([mean, (halves[:, 0] - halves[:, 1]) / 2]) @ (subspace.analysis @ vectors)
-    basis = vectors @ _scene_directions(along, coefficients, weight.max(axis=1) * ~roads + 1e-9, lines)
+    basis = vectors @ _scene_directions(along, coefficients, weight.max(axis=1) * ordinary + 1e-9, lines)
     analysis, synthesis = subspace.analysis @ basis, basis.T @ subspace.synthesis
     analysis, synthesis = analysis.astype(np.float32) * sigma[:, None], synthesis.astype(np.float32) / sigma
 
@@ -239,13 +238,13 @@ def _roads(residual: np.ndarray, used: np.ndarray) -> np.ndarray:
     return agree > usual + (1 - usual) * min(c.STRIPE_SIGMAS / np.sqrt(residual.shape[1]), c.ROAD_AGREEMENT)
 
 
-def _covers(profile: Profile, mean: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """The lines of a smooth spectrum that do not follow their neighbours: a stripe adds, a road covers."""
-    calm = _ratio(profile.calm_weight.sum(axis=1), profile.weight.sum(axis=1)).max(axis=1)
-    rough = (calm > 0) & (calm < c.COVERED * np.median(calm[used]))
-    step = np.diff(mean, axis=0, append=0)
-    rough &= np.vecdot(step[:, 1:], step[:, :-1]) > c.SMOOTH_SPECTRUM * np.vecdot(step, step)
-    return rough | np.roll(rough, 1)
+def _landmarks(mean: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """The few lines that stand far out with a smooth spectrum, which may be a material that the scene has."""
+    beside = np.stack([np.roll(mean, side, axis=0) for side in (2, -2)])
+    proud = mean - np.clip(mean, beside.min(axis=0), beside.max(axis=0))
+    size = np.vecdot(proud, proud)
+    usual = np.median(np.sum((mean - beside[0]) ** 2, axis=1)[used])
+    return (size > c.LANDMARK * usual) & (np.vecdot(proud[:, 1:], proud[:, :-1]) > c.SMOOTH_SPECTRUM * size)
 
 
 def _remaining_steps(
