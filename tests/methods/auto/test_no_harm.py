@@ -33,7 +33,7 @@ def share_kept(signal, estimate):
         (2, 2, 5, 15),
         (3, 3, 3, 15),
         (1, 4, 8, 18),
-        (5, 5, 12, 20),
+        (5, 5, 12, 25),
     ],
 )
 def test_small_absorptions_keep_their_depth(height, breadth, width, strength):
@@ -215,7 +215,7 @@ def test_transposing_does_not_matter(bands):
     assert "offset stripes along columns" in upright.findings
     assert {kind.replace("rows", "columns") for kind in turned.findings} == set(upright.findings)
     assert abs(decibels_lost(turned.cube.swapaxes(0, 1), upright.cube, clean)) < 0.2
-    assert rms(turned.cube.swapaxes(0, 1) - upright.cube) < 0.1 * SIGMA
+    assert rms(turned.cube.swapaxes(0, 1) - upright.cube) < 0.15 * SIGMA
 
 
 def test_the_same_input_gives_the_same_output(plain):

@@ -1,8 +1,7 @@
 """What holds for any scene: the error never grows, and nothing is found that is not there."""
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import pytest
 from landscape import SIGMA, landscape, rms, spectra, with_noise
 from scipy import ndimage
 
@@ -78,18 +77,14 @@ def composed(shape, scene, noise, gaps, dtype, level, seed):
     return zero + unit * clean, stored, GAPS[gaps](*np.indices(shape), rng)
 
 
-@settings(derandomize=True, deadline=None, max_examples=120)
-@given(
-    st.tuples(*[st.sampled_from([1, 5, 17, 40, 70])] * 2, st.sampled_from([10, 24, 60, 130])),
-    *(st.sampled_from(list(table)) for table in (SCENES, NOISES, GAPS, DTYPES)),
-    st.sampled_from([0.001, 0.01, 0.05]),
-    st.integers(0, 2**16),
-)
-def test_the_error_never_grows(shape, scene, noise, gaps, dtype, level, seed):
-    truth, stored, missing = composed(shape, scene, noise, gaps, dtype, level, seed)
-    assert rms((denoise(stored, mask=missing).cube - truth)[~missing]) <= 1.001 * rms(
-        (stored - truth)[~missing]
-    )
+@pytest.mark.parametrize("seed", range(150))
+def test_the_error_never_grows(seed):
+    rng = np.random.default_rng(seed)
+    shape = (*rng.choice([1, 5, 17, 40, 70], 2), rng.choice([10, 24, 60, 130]))
+    kinds = (rng.choice(list(table)) for table in (SCENES, NOISES, GAPS, DTYPES))
+    truth, stored, missing = composed(shape, *kinds, rng.choice([0.001, 0.01, 0.05]), seed)
+    after = rms((denoise(stored, mask=missing).cube - truth)[~missing])
+    assert after <= 1.001 * rms((stored - truth)[~missing])
 
 
 def test_plain_gaussian_noise_gives_no_findings():

@@ -38,7 +38,7 @@ def fit_auto(sample: Strip, request: Request) -> Model:
     ):
         return picture
     # Each model's noise includes the scene that it cannot explain.
-    louder = picture.pyramid is not None and np.median(cube.noise / picture.noise) > c.LOUDER_THAN_PICTURE
+    louder = picture.pyramid is not None and np.mean(cube.noise / picture.noise) > c.LOUDER_THAN_PICTURE
     return picture if louder else cube
 
 

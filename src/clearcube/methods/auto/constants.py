@@ -7,7 +7,7 @@ A "spread" is a band's robust standard deviation over the scene, and σ is its n
 FEWEST_CUBE_BANDS, MANY_BANDS = 7, 21  # between them, the data decide between a cube and a picture
 FEWEST_WITNESSES = 6  # directions without scene, in which a cube of few bands must show its noise
 LOUDER_THAN_PICTURE = 1.2  # ratio of the two models' σ, beyond their sampling errors
-FEWEST_PIXELS = 24  # with fewer, no covariance means anything
+FEWEST_PIXELS = 32  # with fewer, no covariance means anything
 FEWEST_KNOWN = 4  # bands that a pixel must have to show its noise
 PROBE_PIXELS = 2000  # enough for a band's noise to 2%
 MOST_SWEEPS = 8  # real scenes settle in one to seven
@@ -107,6 +107,7 @@ OBLIQUE_PITCH = 2  # lines for each pixel sideways
 OBLIQUE_LENGTH = 128  # pixels, over which a resampled line stays straight
 OBLIQUE_MARGIN = 2.0  # times the halves' largest difference that makes a direction striped
 SHARED_OVER_BULK = 5.0  # times the median eigenvalue, which is beyond the noise edge
+MOSTLY_STRIPES = 0.7  # share of a direction's variance between the lines that needs no such test
 MOST_SHARED = 0.25  # spectra for each independent line; more would fit the scene
 WIDEST_SHARED = 3.0  # variance over the scene for each of the steps between lines; white stripes have 0.5
 PLACING_DOUBT = 0.25  # lines: the prior deviation of a pixel's place

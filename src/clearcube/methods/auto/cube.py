@@ -154,7 +154,8 @@ class CubeModel(Model):
         )
         # A pixel far out along a learned direction feels that direction's error, which is in its residual.
         leverage = band_matmul(images**2, 1 / (1 + subspace.signal[:, None])) / self.samples
-        kept = xp.minimum(leverage**2 + self._residual_kept, 0.99)
+        # Beyond a leverage of one it was not in the sample, and the check can see that error.
+        kept = xp.minimum(xp.minimum(leverage, 1 / (leverage + 1e-9)) ** 2 + self._residual_kept, 0.99)
 
         def rebuild(spectra: Array, images: Array, loudest: Array, kept: Array) -> tuple[Array, Array]:
             removed = band_matmul(images, -subspace.synthesis)
@@ -175,7 +176,7 @@ class CubeModel(Model):
         uncertainty = (
             None
             if variance is None
-            else self._error_variance(variance, leverage + (kept * scale[..., None]) ** 2)
+            else self._error_variance(variance, xp.minimum(leverage, 1.0) + (kept * scale[..., None]) ** 2)
         )
 
         pixels, squares = squares_of(to_host(beyond))
@@ -241,7 +242,7 @@ class CubeModel(Model):
             directions=tuple(dict.fromkeys((*self.directions, *[COLUMNS] * (columns is not None)))),
             findings=(*others, *(stripe_findings(COLUMNS, columns, self.subspace) if columns else ())),
         )
-        if not (rare := rare_directions(self.subspace, statistics)).size:
+        if not (rare := rare_directions(self.subspace, statistics, columns)).size:
             return model
         subspace = self.subspace.widened(rare, c.KEPT_VARIANCE)
         more = (0, subspace.signal.size - self.subspace.signal.size)

@@ -12,6 +12,7 @@ from clearcube.methods.auto.check import NoiseCheck
 from clearcube.methods.auto.faults import FaultMixture
 from clearcube.methods.auto.repair import project
 from clearcube.methods.auto.scatter import take_pixels
+from clearcube.methods.auto.stripes.estimate import LineResponse
 from clearcube.methods.auto.stripes.profile import Profile
 from clearcube.methods.auto.subspace import Subspace
 
@@ -60,11 +61,13 @@ def unexplained(
     return float(len(rare)), rare.T @ rare
 
 
-def rare_directions(subspace: Subspace, survey: Survey) -> np.ndarray:
+def rare_directions(subspace: Subspace, survey: Survey, columns: LineResponse | None) -> np.ndarray:
     """(bands, count): the spectra that stand above the noise among the unexplained pixels."""
     bands = subspace.mean.size
     if survey.pixels < c.FEWEST_RARE:
         return np.zeros((bands, 0))
     noise, values, filters = subspace.noise.whiten(np.asarray(survey.squares) / survey.pixels)
-    count = np.count_nonzero(values > c.ROUGHEST_PIXEL * noise_edge(survey.pixels, bands))
-    return noise.covariance @ filters[:, : min(count, (bands - subspace.signal.size) // 2)]
+    # The survey came before the stripes were known, and saw them too.
+    striped = 0 if columns is None else np.max((columns.offset @ filters) ** 2, axis=0)
+    rare = np.flatnonzero(values > c.ROUGHEST_PIXEL * noise_edge(survey.pixels, bands) + striped)
+    return noise.covariance @ filters[:, rare[: (bands - subspace.signal.size) // 2]]

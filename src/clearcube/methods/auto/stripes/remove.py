@@ -27,9 +27,8 @@ def destripe(
     lines = direction.lines(centred.shape[0], centred.shape[1], tile_rows)
     if lines.groups * lines.count < c.FEWEST_LINES or lines.length < c.FEWEST_LINE_PIXELS:
         return None
-    profile = sum_lines(
-        subspace, centred, gaps, lines.members(c.LINE_PIXELS), steps=direction in (COLUMNS, ROWS)
-    )
+    most = c.LONG_LINE if direction == COLUMNS and lines.length >= c.LONG_LINE else c.LINE_PIXELS
+    profile = sum_lines(subspace, centred, gaps, lines.members(most), steps=direction in (COLUMNS, ROWS))
     stripes = estimate_stripes(subspace, profile, lines, contrast)
     if stripes is None or (least and np.mean((stripes.offset / subspace.noise.sigma) ** 2) < least):
         return None
