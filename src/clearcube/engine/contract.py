@@ -27,6 +27,8 @@ class Strip:
     """Booleans of the same shape, or None if every value is there."""
     start: int = 0
     """The scene's row at which this strip begins."""
+    scene_rows: int | None = None
+    """Of the whole scene, in a survey."""
 
 
 @dataclass(frozen=True)

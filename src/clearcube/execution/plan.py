@@ -155,9 +155,10 @@ class Plan:
         """The fill that these rows hold, and the model's statistics of them. They come without a halo."""
         rows = self._placed(rows)
         units = self.units.with_fill_of(rows.stored, rows.mask)
-        statistics = (
-            self.model.survey(units.standardise(rows.stored, rows.mask, rows.start)) if self.surveys else 0
-        )
+        statistics = 0
+        if self.surveys:
+            strip = units.standardise(rows.stored, rows.mask, rows.start)
+            statistics = self.model.survey(replace(strip, scene_rows=self.shape[0]))
         return Surveyed(list(units.missing.fill), statistics)
 
     def adapted(self, survey: Surveyed) -> "Plan":

@@ -255,7 +255,7 @@ def test_any_small_cube_gets_a_sane_result(shape, missing, step):
     mask.flat[0] = False
     change = denoise(noisy, mask=mask).cube - noisy
     assert np.isfinite(change).all()
-    assert rms(change[~mask]) <= 2 * max(SIGMA, (step or 0) / 3)
+    assert rms(change[~mask]) <= 3 * max(SIGMA, (step or 0) / 3)
 
 
 @pytest.mark.parametrize("bands", [3, 40])

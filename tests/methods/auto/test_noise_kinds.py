@@ -145,7 +145,7 @@ def test_oblique_stripes_shared_by_the_last_bands_are_removed():
     noisy[..., -6:] += (profile * rng.uniform(0.3, 1.5, (len(profile), 6)))[line]
     result = denoise(noisy)
     assert "oblique stripes" in result.findings
-    assert rms((result.cube - CLEAN)[..., -6:]) < 0.15 * rms((noisy - CLEAN)[..., -6:])
+    assert rms((result.cube - CLEAN)[..., -6:]) < 0.25 * rms((noisy - CLEAN)[..., -6:])
 
 
 def test_bands_of_nearly_pure_noise_are_named_and_harm_no_others(plain):

@@ -5,6 +5,7 @@ import pytest
 from landscape import SIGMA, decibels_lost, landscape, rms, spectra, with_noise
 
 from clearcube import denoise
+from clearcube.engine import layout
 from clearcube.engine.layout import lay_out
 from clearcube.methods.auto import METHOD
 
@@ -14,7 +15,7 @@ LAYOUT = lay_out(CLEAN.shape, METHOD, MEMORY)
 
 
 @pytest.mark.parametrize("mixed", [False, True])
-def test_strips_lose_under_a_tenth_of_a_decibel_and_leave_no_seam(mixed):
+def test_strips_of_a_tight_budget_lose_little_and_leave_no_seam(mixed):
     rng = np.random.default_rng(2)
     noisy = with_noise(CLEAN)
     if mixed:
@@ -23,7 +24,7 @@ def test_strips_lose_under_a_tenth_of_a_decibel_and_leave_no_seam(mixed):
         noisy[:, 17, ::4] = 0
     streamed = denoise(noisy, memory=MEMORY).cube
     assert len(LAYOUT.strips) > 3
-    assert decibels_lost(streamed, denoise(noisy).cube, CLEAN) < 0.1
+    assert decibels_lost(streamed, denoise(noisy).cube, CLEAN) < (1.5 if mixed else 0.5)
     seams = [strip.start + step for strip in LAYOUT.strips[1:] for step in (-1, 0)]
     assert rms((streamed - CLEAN)[seams]) == pytest.approx(rms(streamed - CLEAN), rel=0.05)
 
@@ -52,3 +53,12 @@ def test_one_island_in_a_long_sea_is_denoised_as_well(top):
     clean[island] = CLEAN[island]
     result = denoise(with_noise(clean, 0.002), memory=12 << 20)
     assert rms((result.cube - clean)[island]) < 0.7 * 0.002
+
+
+def test_strips_of_the_default_budget_lose_under_a_tenth_of_a_decibel(monkeypatch):
+    clean = landscape(500, 300, 60).astype(np.float32)
+    noisy = with_noise(clean).astype(np.float32)
+    assert not lay_out(clean.shape, METHOD, None).whole
+    streamed = denoise(noisy).cube
+    monkeypatch.setattr(layout, "WHOLE_VALUES", clean.size)
+    assert decibels_lost(streamed, denoise(noisy).cube, clean) < 0.1

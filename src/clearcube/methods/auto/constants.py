@@ -110,8 +110,8 @@ SHARED_OVER_BULK = 5.0  # times the median eigenvalue, which is beyond the noise
 MOSTLY_STRIPES = 0.7  # share of a direction's variance between the lines that needs no such test
 MOST_SHARED = 0.25  # spectra for each independent line; more would fit the scene
 WIDEST_SHARED = 3.0  # variance over the scene for each of the steps between lines; white stripes have 0.5
-PLACING_DOUBT = 0.25  # lines: the prior deviation of a pixel's place
-FAINTEST_PLACING = 1.0  # information on that place, in units of the prior's, that is worth a pass
+PLACING_DOUBT = 0.7  # lines: the prior deviation of a pixel's place
+FAINTEST_PLACING = 0.3  # information on that place, in units of the prior's, that is worth a pass
 
 # The spatial prior
 PATCH_VALUES = 90  # in a patch, about; more need more members than a class of a small scene has
@@ -149,7 +149,7 @@ CHECK_BLUR = 2.0  # bands; what is smoother goes back whole, with a fifth of the
 # The result
 RESIDUAL_KEPT = (0.01, 0.25)  # shares: the least keeps the covariance invertible, the most costs 1 dB
 RESIDUAL_RANK = 85  # components; the share is the cube of the rank over this
-HIDDEN_SCENE = 0.3  # scene under the noise edge, as a share of the most that can hide there
+HIDDEN_SCENE = 0.2  # scene under the noise edge, as a share of the most that can hide there
 KEPT_VARIANCE = 1e4  # σ² of a direction that must pass whole
 FEWEST_IMPULSES = 3  # that are named; noise alone gives less than one
 NAMED_GAIN, NAMED_STRIPES = 0.15, 0.1  # share of the offsets that names gains; σ that names a band

@@ -54,8 +54,8 @@ class CubeModel(Model):
     kept_rank: int | None
     samples: float
     """How many independent spectra the subspace was learned from."""
-    scene_rows: int | None
-    """Of the scene that it was fitted to; None once it is frozen."""
+    learns: bool = True
+    """Whether a survey may still add rare materials; not once it is frozen."""
 
     def apply(self, strip: Strip, wanted: Wanted) -> Restored:
         xp, values, subspace = namespace(strip.values), strip.values, self.subspace
@@ -214,17 +214,14 @@ class CubeModel(Model):
 
     def survey(self, strip: Strip) -> Survey:
         values, gaps = strip.values, any_of(strip.missing, *self._broken(strip))
-        fewest, usual, lines = c.SURVEYED_ROWS
-        lines = (
-            min(max((self.scene_rows or 2 * lines) // 2, usual), lines)
-            if COLUMNS in self.directions
-            else fewest
+        rows, total, (fewest, usual, most) = values.shape[0], strip.scene_rows or 1, c.SURVEYED_ROWS
+        summed = min(max(total // 2, usual), most) if COLUMNS in self.directions else fewest
+        members = COLUMNS.lines(rows, values.shape[1]).members(
+            max(round(rows * summed / total), c.FEWEST_LINE_PIXELS)
         )
-        most = max(round(values.shape[0] * lines / (self.scene_rows or lines)), c.FEWEST_LINE_PIXELS)
-        members = COLUMNS.lines(values.shape[0], values.shape[1]).members(most)
         profile = sum_lines(self.subspace, values, gaps, members, steps=True, centre=self.subspace.mean)
         rare: tuple[float, Any] = (0.0, 0.0)
-        if self.scene_rows is not None:
+        if self.learns:
             rare = unexplained(self.subspace, self.mixture, self.check, values, gaps, strip.start)
         return Survey(values.shape[0], profile, *rare)
 
@@ -253,7 +250,7 @@ class CubeModel(Model):
         return replace(model, subspace=subspace, prior=prior, rank=self.kept_rank or subspace.rank)
 
     def frozen(self) -> Model:
-        return replace(self, columns=None, scene_rows=None)
+        return replace(self, columns=None, learns=False)
 
     @property
     def needs_survey(self) -> bool:

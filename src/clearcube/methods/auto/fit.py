@@ -83,5 +83,4 @@ def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
         columns=stripes.get(COLUMNS) if whole else None,
         kept_rank=request.rank,
         samples=float(sample.valid.sum() / np.sum(noise.autocorrelation**2)),
-        scene_rows=request.scene_shape[0],
     )
