@@ -154,8 +154,8 @@ class CubeModel(Model):
         )
         # A pixel far out along a learned direction feels that direction's error, which is in its residual.
         leverage = band_matmul(images**2, 1 / (1 + subspace.signal[:, None])) / self.samples
-        # Beyond a leverage of one it was not in the sample, and the check can see that error.
-        kept = xp.minimum(xp.minimum(leverage, 1 / (leverage + 1e-9)) ** 2 + self._residual_kept, 0.99)
+        # Far beyond a leverage of one it was not in the sample, and the check can see that error.
+        kept = xp.minimum(xp.minimum(leverage, 2 / (leverage + 1e-9)) ** 2 + self._residual_kept, 0.99)
 
         def rebuild(spectra: Array, images: Array, loudest: Array, kept: Array) -> tuple[Array, Array]:
             removed = band_matmul(images, -subspace.synthesis)

@@ -93,7 +93,15 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     def settle(spectra: Array, filled: Array, flags: Array, holes: Array, solid: Array) -> tuple[Array, ...]:
         # What neighbours continue, or what takes more bands than independent faults would, is scene.
         count = band_matmul(xp.astype(flags, spectra.dtype), np.ones((bands, 1)))[:, 0]
-        rare = solid | mixture.improbable_runs(flags) | (flags & (count > mixture.most_in_a_pixel)[:, None])
+        # Nor is anything a fault if too few bands are left to say that the pixel is otherwise ordinary.
+        left = (
+            bands
+            - subspace.rank
+            - count
+            - (0 if holes is None else xp.sum(xp.astype(holes, count.dtype), axis=1))
+        )
+        doubtful = (count > mixture.most_in_a_pixel) | (left < c.FEWEST_KNOWN)
+        rare = solid | mixture.improbable_runs(flags) | (flags & doubtful[:, None])
         assign(filled, spectra, where=rare)
         flags = flags & ~rare
         lost = band_matmul(xp.astype(flags if holes is None else flags | holes, spectra.dtype), shares)
