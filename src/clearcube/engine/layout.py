@@ -28,7 +28,7 @@ FEWEST_TILES = 4
 # A method without a halo needs no neighbours, and gains more from seeing every column's faults.
 SHORT_TILE, FEWEST_SAMPLE_ROWS = 3, 40
 
-STRIP_VALUES = 1 << 23
+STRIP_VALUES = 3 << 22
 SHORTEST_STRIP, TALLEST_STRIP = 64, 160
 
 

@@ -22,7 +22,7 @@ Outcome = TypeVar("Outcome")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # A few float32 blocks of this size stay in a core's cache; a GPU wants all that it can get.
-HOST_BLOCK_VALUES = 3 << 16
+HOST_BLOCK_VALUES = 3 << 17
 DEVICE_BLOCK_VALUES = 1 << 27
 # Just under the largest block that glibc adapts to; see `_pool`.
 ALLOCATOR_HINT = 31 << 20

@@ -133,7 +133,10 @@ MISFIT_SIGMAS = 2.0  # of a chi-square, by which a residual may exceed the noise
 BLANK_RATIO = 10.0  # a pixel with so many times the noise around it is first filled from its neighbours
 SCALE_RANGE = (1e-6, 1e6)  # noise levels whose squares and inverses are safe in float32
 UNSEEN = 0.06  # signal under a class's noise edge, as a share of the most that can hide there
-PIECE_VALUES, PIECE_CHANNELS = 600_000, 40  # at once, counting at least so many channels: they fit the cache
+PIECE_VALUES, PIECE_CHANNELS = (
+    1_200_000,
+    60,
+)  # at once, counting at least so many channels: they fit the cache
 
 # The check
 CHECK_SIDES = (1, 2, 4)  # pixels; larger objects are made of these squares

@@ -159,7 +159,7 @@ def _candidates(sample: TileSample, state: Sweep, centred: np.ndarray) -> list[D
     if state.number > 1:
         return list(state.stripes)
     oblique = [direction for direction in state.stripes if direction.slope]
-    if not oblique and (state.noise is None or state.noise.projection.faults is not None):
+    if not oblique and (state.noise is None or state.noise.mixture.rate.mean() > c.DENSE_FAULTS / 10):
         spectra = centred if state.noise is None else state.noise.projection.spectra
         if state.noise is None and sample.gaps is not None:
             spectra = np.where(sample.gaps, 0, centred)

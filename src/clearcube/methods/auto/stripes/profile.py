@@ -103,8 +103,7 @@ def sum_lines(
         varied = xp.reshape(varied[:own, ...], (-1, varied.shape[3]))
         return xp.stack(found)[:, :own, ...], varied.T @ varied
 
-    # Twice the usual block, since each reads a line of the next.
-    cuts = blocks(xp.empty(len(places), device=values.device), values_each=places[0].size * bands // 2)
+    cuts = blocks(xp.empty(len(places), device=values.device), values_each=places[0].size * bands)
     sums, squares = zip(*parallel_map(of_lines, cuts), strict=True)
     packed = to_host(
         xp.concat([xp.reshape(part, (-1,)) for part in (xp.concat(sums, axis=1), reduce(add, squares))])
@@ -114,7 +113,10 @@ def sum_lines(
 
 
 def _total(values: Array) -> Array:
-    return namespace(values).sum(values, axis=(1, 2), keepdims=True)
+    """(lines, 1, 1, channels). A product is quicker than a sum along a middle axis."""
+    xp, (lines, halves, pixels, channels) = namespace(values), values.shape
+    table = xp.reshape(values, (lines, 1, halves * pixels, channels))
+    return xp.ones_like(table[0, :, :, 0]) @ table
 
 
 def _mean(values: Array, weight: Array) -> Array:

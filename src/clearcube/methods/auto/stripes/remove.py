@@ -28,7 +28,9 @@ def destripe(
     if lines.groups * lines.count < c.FEWEST_LINES or lines.length < c.FEWEST_LINE_PIXELS:
         return None
     most = c.LONG_LINE if direction == COLUMNS and lines.length >= c.LONG_LINE else c.LINE_PIXELS
-    profile = sum_lines(subspace, centred, gaps, lines.members(most), steps=direction in (COLUMNS, ROWS))
+    # The stripes of a sample's tiles are thrown away, and need not be exact within the subspace.
+    steps = direction in (COLUMNS, ROWS) and lines.groups == 1
+    profile = sum_lines(subspace, centred, gaps, lines.members(most), steps=steps)
     stripes = estimate_stripes(subspace, profile, lines, contrast)
     if stripes is None or (least and np.mean((stripes.offset / subspace.noise.sigma) ** 2) < least):
         return None
