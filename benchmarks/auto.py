@@ -1,26 +1,36 @@
 """Quality and speed of the default method.
 
-    python benchmarks/auto.py FOLDER [--peers CSV] [--time SCENE ...] [--photo FILE] [--harm SCENE ...]
+    python benchmarks/auto.py [--pairs FOLDER [--peers CSV ...] [--harm SCENE ...]] [--time CUBE ...]
 
 FOLDER holds SCENE/CASE/clean.npy and noisy.npy, with a peak of 1. CSV has the columns scene, case and mpsnr
-of other tools on those very arrays; the lead is over the best of them. Timing adds HyRes where `hyde-images`
-is installed, and the photo adds colour BM3D where `bm3d` is. Each table is printed as Markdown.
+of other tools on those very arrays; the lead is over the best of them. A CUBE is a .npy file, or a size such as
+600x600x200 for a synthetic scene of realistic rank. Each is timed beside Spectral Python's MNF, as it is and
+with faults. Each table is printed as Markdown.
 """
 
 import argparse
 import csv
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from measuring import best_seconds, print_table, svd_seconds, timed
+from measuring import best_seconds, print_table
+from yardstick import mnf_seconds, realistic
 
 import clearcube
 from clearcube.metrics import mpsnr
-from clearcube.simulate import add_noise
 
 GROUPS = {
+    "Delivered": (
+        "quiet",
+        "nearest",
+        "bilinear",
+        "mapped_stripes",
+        "detectors",
+        "two_levels",
+        "few_photons",
+        "flat_field",
+    ),
     "Gaussian": ("iid", "noniid"),
     "Mixed": ("stripes", "deadlines", "impulse", "mixture", "heavy", "random_impulse"),
     "Sensor": ("photon", "correlated"),
@@ -34,9 +44,9 @@ def load(folder: Path, scene: str, case: str) -> tuple[np.ndarray, np.ndarray]:
     return np.load(folder / scene / case / "clean.npy"), np.load(folder / scene / case / "noisy.npy")
 
 
-def quality(folder: Path, peers: Path | None) -> None:
+def quality(folder: Path, peers: list[Path]) -> None:
     best: dict[tuple[str, str], float] = {}
-    for row in csv.DictReader(peers.read_text().splitlines()) if peers else ():
+    for row in (row for table in peers for row in csv.DictReader(table.read_text().splitlines())):
         key = row["scene"], row["case"]
         best[key] = max(best.get(key, -np.inf), float(row["mpsnr"]))
     scenes = sorted(path.name for path in folder.iterdir() if path.is_dir())
@@ -64,36 +74,24 @@ def quality(folder: Path, peers: Path | None) -> None:
     print_table(["Noise", "Inputs", "Mean lead, dB", "Least lead, dB"], rows)
 
 
-def speed(folder: Path, scenes: list[str]) -> Iterator[list[str]]:
-    for scene in scenes:
-        for case in CASES:
-            noisy = load(folder, scene, case)[1]
-            ours, svd = best_seconds(clearcube.denoise, noisy), svd_seconds(noisy)
-            yield [scene, f"`{case}`", f"{ours:.2f}", f"{ours / svd:.1f}", _against_hyres(noisy, ours)]
+def with_faults(cube: np.ndarray) -> np.ndarray:
+    """Stripes on a tenth of the detectors, one hot value in 10,000, and a column dead in some bands."""
+    rng, noise = np.random.default_rng(0), clearcube.fit(cube).noise
+    stripes = rng.normal(0, 2, cube.shape[1:]) * (rng.random(cube.shape[1:]) < 0.1) * noise
+    faulty = cube + stripes.astype(np.float32)
+    faulty[rng.random(cube.shape, np.float32) < 1e-4] = 4 * cube.max()
+    faulty[:, cube.shape[1] // 7, ::9] = 0
+    return faulty
 
 
-def _against_hyres(noisy: np.ndarray, ours: float) -> str:
-    if not find_spec("hyde"):
-        return ""
-    import hyde
-    import torch
-
-    return f"{best_seconds(lambda: hyde.HyRes()(torch.from_numpy(noisy.copy()))) / ours:.1f}"
-
-
-def photo(clean: np.ndarray) -> Iterator[list[str]]:
-    def scored(estimate: np.ndarray, seconds: float) -> str:
-        return f"{-10 * np.log10(np.mean((estimate - clean) ** 2)):.2f} dB, {seconds:.1f} s"
-
-    for case in ("photo1", "photo2", "photo3", "photo4"):
-        noisy = add_noise(clean, case)
-        results = (timed(clearcube.denoise, noisy, method=method) for method in ("auto", "ggmm"))
-        cells = [scored(result.cube, seconds) for result, seconds in results]
-        if find_spec("bm3d"):
-            import bm3d
-
-            cells.append(scored(*timed(bm3d.bm3d_rgb, noisy, float(np.std(noisy - clean)))))
-        yield [f"`{case}`", *cells]
+def speed(name: str) -> list[str]:
+    cube = np.load(name) if name.endswith(".npy") else realistic(name)[1]
+    # MNF cannot take a constant band.
+    cube = np.ascontiguousarray(cube[..., np.ptp(cube, axis=(0, 1)) > 0], np.float32)
+    cells = [Path(name).stem, "×".join(map(str, cube.shape)), str(clearcube.denoise(cube).rank)]
+    mnf = mnf_seconds(cube)
+    times = (best_seconds(clearcube.denoise, each) for each in (cube, with_faults(cube)))
+    return [*cells, f"{mnf:.3f}", *(f"{seconds:.2f} ({seconds / mnf:.1f}×)" for seconds in times)]
 
 
 def targets(clean: np.ndarray, side: int, width: int, strength: float) -> float:
@@ -155,21 +153,18 @@ def harm(cleans: dict[str, np.ndarray]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--peers", type=Path)
-    parser.add_argument("--time", nargs="+", metavar="SCENE", help="time these scenes")
-    parser.add_argument("--photo", type=Path, help="an 8-bit picture for the second paper's four cases")
+    parser.add_argument("--pairs", type=Path, metavar="FOLDER")
+    parser.add_argument("--peers", type=Path, nargs="+", default=[], metavar="CSV")
     parser.add_argument("--harm", nargs="+", metavar="SCENE", help="plant faults and targets in these scenes")
+    parser.add_argument("--time", nargs="+", metavar="CUBE")
     arguments = parser.parse_args()
-    quality(arguments.folder, arguments.peers)
+    if arguments.pairs:
+        quality(arguments.pairs, arguments.peers)
+        if arguments.harm:
+            harm({scene: load(arguments.pairs, scene, "iid")[0] for scene in arguments.harm})
     if arguments.time:
-        header = ["Scene", "Case", "Seconds", "Thin SVDs", "Times as fast as HyRes"]
-        print_table(header, speed(arguments.folder, arguments.time))
-    if arguments.photo:
-        header = ["Case", "`auto`", "`ggmm`", *(["BM3D, told σ"] if find_spec("bm3d") else [])]
-        print_table(header, photo(np.asarray(clearcube.open(arguments.photo)) / 255))
-    if arguments.harm:
-        harm({scene: load(arguments.folder, scene, "iid")[0] for scene in arguments.harm})
+        header = ["Scene", "Size", "Rank", "MNF, s", "`auto`, s", "With faults, s"]
+        print_table(header, map(speed, arguments.time))
 
 
 if __name__ == "__main__":

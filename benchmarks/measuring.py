@@ -1,11 +1,9 @@
-"""What the benchmarks share: a stopwatch, the thin SVD that times are quoted in, and a Markdown table."""
+"""What the benchmarks share: a stopwatch and a Markdown table."""
 
 import os
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
-
-import numpy as np
 
 REPEAT_BELOW_SECONDS, REPEATS = 1.0, 3
 
@@ -40,12 +38,6 @@ def _best(measure: Callable[[], float]) -> float:
     while len(times) < REPEATS and min(times, default=0) < REPEAT_BELOW_SECONDS:
         times.append(measure())
     return min(times)
-
-
-def svd_seconds(cube: np.ndarray) -> float:
-    """The time of a thin SVD of pixels by bands, in float32."""
-    pixels = cube.reshape(-1, cube.shape[2]).astype(np.float32, copy=False)
-    return best_seconds(np.linalg.svd, pixels, full_matrices=False)
 
 
 def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:

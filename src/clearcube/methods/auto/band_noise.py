@@ -113,7 +113,9 @@ def learn_band_noise(
     unpredictable = np.median(guess.sigma * fine**0.5) / fine**0.5
     guess = guess.scaled(np.clip(unpredictable / guess.sigma, 1, c.HIGHEST_START))
     shared = _factor_analysis(covariance, samples, guess, 2)
-    if shared.above(edge) > white.size - c.EXPLAINED_WHITE * white.sum():
+    explained = shared.above(edge) <= white.size - c.EXPLAINED_WHITE * white.sum()
+    # With many pixels the edge is so low that a small error in the lags passes it.
+    if not explained and shared.above(c.CLEAR_EDGE) > (1 - c.EXPLAINED_WHITE) * found.above(c.CLEAR_EDGE):
         return found
     return _factor_analysis(covariance, samples, shared.noise)
 

@@ -13,6 +13,7 @@ from scipy import ndimage
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace, zeros
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise
+from clearcube.methods.auto.pixel_noise import robust_spread
 from clearcube.methods.auto.prior.patches import window_sums
 from clearcube.methods.auto.scatter import put_rows
 
@@ -32,6 +33,7 @@ class NoiseCheck:
     jagged: np.ndarray
     """The variance of the noise in each band of the other part."""
     peak: np.ndarray
+    """(sides, windows)."""
     power: np.ndarray
 
     def evidence(self, removed: Array, scale: Array) -> Array:
@@ -46,7 +48,7 @@ class NoiseCheck:
         beyond = zeros(evidence, (*evidence.shape[:2], len(c.CHECK_SIDES)), xp.bool)
         for index, sums in enumerate(_pooled(evidence)):
             over = xp.vecdot(sums, sums) > float(self.power[index])
-            over |= xp.any(xp.abs(sums) > float(self.peak[index]), axis=2)
+            over |= xp.any(xp.abs(sums) > asarray_like(sums, self.peak[index]), axis=2)
             beyond[: over.shape[0], : over.shape[1], index] = over
         return beyond
 
@@ -63,9 +65,12 @@ class NoiseCheck:
             slots = np.searchsorted(pixels, members)
             sums = sum(xp.take(evidence, asarray_like(evidence, each), axis=0) for each in slots)
             power = xp.vecdot(sums, sums)[:, None] / float(self.power[index])
-            size = xp.concat([sums**2 / float(self.peak[index]) ** 2, power], axis=1)
+            size = xp.concat([(sums / asarray_like(sums, self.peak[index])) ** 2, power], axis=1)
             # The share rises from the limit, so that a small change in the data makes no pixel jump.
             share = bounded((size - 1) * c.CHECK_STEEPNESS, 0.0, 1.0)
+            # Once a square is claimed, less evidence shows how far along the bands that reaches.
+            found = xp.max(share[:, :-1], axis=1, keepdims=True)
+            share[:, :-1] = xp.where(size[:, :-1] > c.CHECK_EXTENT, found, 0.0)
             for each in slots if slots.size else ():
                 put_rows(claims, each, xp.maximum(share, xp.take(claims, asarray_like(claims, each), axis=0)))
         narrow = xp.minimum(band_matmul(claims[:, : self.narrow], self.windows[: self.narrow]), 1.0)
@@ -102,13 +107,13 @@ def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid
     evidence = residual @ filters.astype(np.float32) * (valid / scale)[..., None]
     for side, sums in zip(c.CHECK_SIDES, _pooled(evidence), strict=False):
         sums = sums[window_sums(valid.astype(np.int8), side, side) > side * side / 2]
-        seen_peak, seen_power = 0.0, 0.0
+        usual, seen_peak, seen_power = np.full(len(overlap), float(side)), 0.0, 0.0
         if sums.size:
-            seen_peak, seen_power = (
-                _tail(np.abs(sums).max(axis=1)),
-                _tail(np.sqrt(np.vecdot(sums, sums))) ** 2,
-            )
-        peak.append(max(c.CHECK_SIGMAS * side, seen_peak))
+            # Scene that lies under the noise edge makes some windows louder than others.
+            usual = np.maximum(usual, robust_spread(sums, axis=0) / (1 + 2 * side / np.sqrt(len(sums))))
+            seen_peak = _tail(np.abs(sums / usual).max(axis=1))
+            seen_power = _tail(np.sqrt(np.vecdot(sums, sums))) ** 2
+        peak.append(usual * max(c.CHECK_SIGMAS, seen_peak))
         power.append(max((mean + c.CHECK_POWER_SIGMAS * spread) * side**2, seen_power))
     sides = np.array(c.CHECK_SIDES[len(peak) :]) / c.CHECK_SIDES[len(peak) - 1]
     blur = ndimage.gaussian_filter1d(np.eye(bands), c.CHECK_BLUR)
@@ -119,7 +124,7 @@ def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid
         narrow=len(reaches[0]),
         smoother=np.eye(bands) - rest,
         jagged=np.sum(rest * (noise.covariance @ rest), axis=0),
-        peak=np.r_[peak, peak[-1] * sides],
+        peak=np.vstack([*peak, np.outer(sides, peak[-1])]),
         power=np.r_[power, power[-1] * sides**2],
     )
 

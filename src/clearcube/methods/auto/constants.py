@@ -37,6 +37,7 @@ LAG_ROUNDS = 3  # EM steps for each eigendecomposition, which costs more
 WEAKEST_LAG = 0.03  # correlation that ends the lags, about its sampling error
 WHITE_FLOOR = 0.02  # share of the noise variance that every direction has, so that whitening is bounded
 SHARED_EDGE = 2.5  # σ²; an error in the lags lifts noise this far
+CLEAR_EDGE = 1.5  # σ² from which components are counted, when the two kinds of noise are compared
 HIGHEST_START = 1.4  # the most by which a start of shared noise is raised
 
 # Noise across the image
@@ -147,6 +148,7 @@ CHECK_POWER_SIGMAS = 8.0  # standard deviations of a pixel's summed squares, who
 CHECK_TAIL = 2.5  # gaps between the median and the 90th percentile that heavier tails reach beyond it
 CHECK_PIXELS = 2500  # enough for those quantiles
 CHECK_STEEPNESS = 4.0  # all is kept from a quarter above the limit's square
+CHECK_EXTENT = 0.3  # share of the limit's square that other windows of a claimed square need
 CHECK_BLUR = 2.0  # bands; what is smoother goes back whole, with a fifth of the noise variance
 
 # The result

@@ -165,16 +165,22 @@ def _candidates(sample: TileSample, state: Sweep, centred: np.ndarray) -> list[D
             spectra = np.where(sample.gaps, 0, centred)
         noise = _noise_images(state.subspace, spectra, c.STRONGEST_COMPONENTS, c.RIDGE_CHANNELS)
         oblique = find_oblique(sample.tiled(noise * sample.valid[..., None]))
-    segments = [replace(line, length=c.SEGMENT_LENGTH) for line in state.stripes if line in (COLUMNS, ROWS)]
-    return [*oblique, COLUMNS, ROWS, *(each for each in segments if _steady_in_parts(sample, state, each))]
+    segments = [replace(line, length=c.SEGMENT_LENGTH) for line in (COLUMNS, ROWS)]
+    spectra = centred if state.noise is None else state.noise.projection.spectra
+    shares = [_steady_share(sample, state.subspace, spectra, each) for each in segments]
+    # Noise that neighbouring pixels share is steady both ways.
+    least = max(c.STEADY_IN_PARTS, c.STRIPED_RATIO * min(shares))
+    steady = [
+        each for each, share in zip(segments, shares, strict=True) if share > least or each in state.stripes
+    ]
+    return [*oblique, COLUMNS, ROWS, *steady]
 
 
-def _steady_in_parts(sample: TileSample, state: Sweep, direction: Direction) -> bool:
-    """Whether much of what the others cannot predict of some band is constant along segments."""
-    assert state.noise is not None
-    spectra = sample.tiled(state.noise.projection.spectra)
-    spectra = spectra.swapaxes(1, 2) if direction.across else spectra
-    count = max(spectra.shape[1] // direction.length, 1)
+def _steady_share(sample: TileSample, subspace: Subspace, spectra: np.ndarray, direction: Direction) -> float:
+    """How much of what other bands cannot predict is constant along segments, but not along whole lines."""
+    spectra = sample.tiled(spectra).swapaxes(1, 1 + direction.across)
+    count = max(round(spectra.shape[1] / direction.length), 1)
     means = np.stack([part.mean(axis=1) for part in np.array_split(spectra, count, axis=1)])
-    shares = np.mean(state.subspace.discrepancy(means) ** 2, axis=(0, 1, 2))
-    return bool(max(shares.max() / 5, shares.mean()) > c.STEADY_IN_PARTS)
+    steps = subspace.discrepancy(means - means.mean(axis=0)) ** 2 * (count / max(count - 1, 1))
+    shares = np.mean(np.minimum(steps, c.STRIPE_SIGMAS**2), axis=(0, 1, 2))
+    return float(max(shares.max() / 5, shares.mean()))

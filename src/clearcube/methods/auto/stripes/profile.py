@@ -116,7 +116,7 @@ def _total(values: Array) -> Array:
     """(lines, 1, 1, channels). A product is quicker than a sum along a middle axis."""
     xp, (lines, halves, pixels, channels) = namespace(values), values.shape
     table = xp.reshape(values, (lines, 1, halves * pixels, channels))
-    return xp.ones_like(table[0, :, :, 0]) @ table
+    return xp.ones((1, halves * pixels), dtype=table.dtype, device=table.device) @ table
 
 
 def _mean(values: Array, weight: Array) -> Array:
