@@ -10,8 +10,10 @@ import argparse
 import io
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from measuring import print_table
@@ -31,7 +33,7 @@ def psnr(clean: np.ndarray, picture: np.ndarray) -> float:
     return 20 * np.log10(255 / rms(np.clip(picture, 0, 255).astype(float) - clean))
 
 
-def processor_seconds(task: Callable[[], np.ndarray]) -> tuple[np.ndarray, float]:
+def processor_seconds(task: Callable[[], Any]) -> tuple[Any, float]:
     started = time.process_time()
     return task(), time.process_time() - started
 
@@ -109,10 +111,10 @@ def stacks(path: Path, counts: tuple[int, ...]) -> Iterator[list[str]]:
 
 def large() -> Iterator[list[str]]:
     clean = np.pad(data.astronaut(), [(0, 4000 - 512), (0, 6000 - 512), (0, 0)], "symmetric")
-    noisy, started = as_jpeg(noised(clean, 10), 90), time.perf_counter()
-    result, seconds = processor_seconds(lambda: clearcube.denoise(noisy).cube)
-    elapsed = time.perf_counter() - started
-    yield [f"{psnr(clean, noisy):.2f}", f"{psnr(clean, result):.2f}", f"{seconds:.0f}", f"{elapsed:.0f}"]
+    white = noised(clean, 10)
+    for name, noisy in {"White, σ = 10": white, "JPEG, quality 90": as_jpeg(white, 90)}.items():
+        result, seconds = processor_seconds(partial(clearcube.denoise, noisy))
+        yield [name, f"{psnr(clean, noisy):.2f}", f"{psnr(clean, result.cube):.2f}", f"{seconds:.0f}"]
 
 
 def main() -> None:
@@ -132,7 +134,7 @@ def main() -> None:
         rows = (row for path in options.stacks for row in stacks(path, counts))
         print_table(["Scene", "Noise", *(f"{count} bands" for count in counts)], rows)
     if options.large:
-        print_table(["Noisy", "Denoised", "Processor seconds", "Seconds"], large())
+        print_table(["Noise", "Noisy", "Denoised", "Processor seconds"], large())
 
 
 if __name__ == "__main__":

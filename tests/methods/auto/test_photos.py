@@ -13,6 +13,7 @@ from skimage import data, restoration
 
 from clearcube import denoise, fit
 from clearcube.cli import main
+from clearcube.methods.auto.pictures import pyramid
 
 COLOUR = data.astronaut()[60:188, 150:278] / 255
 GREY = data.camera()[100:228, 200:328] / 255
@@ -194,6 +195,31 @@ def test_strips_leave_no_seams_and_a_saved_model_is_the_same(spoilt, tmp_path):
     by_row = np.sqrt(np.mean((strips.cube - whole.cube) ** 2, axis=(1, 2)))
     # The strips' survey of the stripes differs a little, but alike in all rows.
     assert 0 < by_row.max() < 2 * np.median(by_row) < 0.02
+
+
+@both
+def test_groups_of_like_patches_improve_on_the_classes(clean, monkeypatch):
+    noisy = with_noise(clean, 0.08)
+    grouped = denoise(noisy).cube
+    monkeypatch.setattr(pyramid, "correction", lambda pilot, *_: 0 * pilot)
+    assert decibels_lost(grouped, denoise(noisy).cube, clean) < -0.1
+
+
+def test_groups_are_the_same_in_strips_and_in_any_array_library():
+    noisy = with_noise(data.astronaut()[:403, 200:270] / 255, 0.08).astype(np.float32)
+    model = fit(noisy)
+    whole = denoise(noisy, model=model).cube
+    strips = denoise(noisy, model=model, memory="3MB").cube
+    assert np.sqrt(np.mean((strips - whole) ** 2, axis=(1, 2))).max() < 5e-4
+    assert rms(np.from_dlpack(denoise(array_api_strict.asarray(noisy), model=model).cube) - whole) < 5e-4
+
+
+def test_scattered_gaps_are_not_taken_for_noise():
+    clean = landscape(40, 70, 6, materials=2)
+    noisy, missing = with_noise(clean, 0.001), np.random.default_rng(6).random(clean.shape) < 0.1
+    result = denoise(noisy, mask=missing)
+    assert 0.0007 < rms(result.noise) < 0.0013
+    assert rms((result.cube - clean)[~missing]) < 0.001
 
 
 def test_each_step_does_its_own_part(spoilt):

@@ -82,8 +82,6 @@ def test_the_error_never_grows(seed):
     rng = np.random.default_rng(seed)
     shape = (*rng.choice([1, 5, 17, 40, 70], 2), rng.choice([10, 24, 60, 130]))
     scene, noise, gaps, dtype = (rng.choice(list(table)) for table in (SCENES, NOISES, GAPS, DTYPES))
-    # A known limit: with so few bands, scattered gaps make the noise seem larger than it is.
-    gaps = "none" if shape[2] == 10 and gaps == "scattered" else gaps
     truth, stored, missing = composed(shape, scene, noise, gaps, dtype, rng.choice([0.001, 0.01, 0.05]), seed)
     after = rms((denoise(stored, mask=missing).cube - truth)[~missing])
     assert after <= 1.001 * rms((stored - truth)[~missing])

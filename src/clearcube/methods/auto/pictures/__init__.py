@@ -4,6 +4,7 @@ faults    impulses, dead lines and gaps
 stripes   an offset for each line
 noise     the noise's spectrum, colour and growth with brightness
 pyramid   the patch prior at three sizes
+groups    a second pass over white noise
 fit, model  learning these from a sample, and applying them to strips
 """
 

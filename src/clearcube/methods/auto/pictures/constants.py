@@ -48,10 +48,24 @@ NOISE_FLOOR = 1e-5
 """In standard units: rounding in float32."""
 PATCH_VALUES, SIDES = 140, (2, 7)
 """Values in a patch, about, and the bounds of its side in pixels. A picture has patches enough for these."""
-HALVINGS = 2
-"""At a quarter of the size a patch spans 28 pixels: the widest blotches of colour, and the longest halo."""
+EFFORT, EFFORT_BANDS = 2, 6
+"""At full size, the prior takes this many times the patches and classes of a cube's, up to so many bands.
+With more, the fit may only serve to choose the cube's model."""
+HALVINGS, WHITE_HALVINGS = 2, 1
+"""At a quarter of the size a patch spans 28 pixels: the widest blotches of colour, and the longest halo.
+White noise has no blotches."""
 SMALLEST_HALF = 48
 """Pixels on a side that a half-size picture needs to be worth a prior of its own."""
+TILE, GROUP = 16, 16
+"""Patches on a side of the tiles that are sorted into groups, and in a group. Both are powers of two."""
+GROUP_VALUES = 55
+"""In a patch of a group, about. Larger ones find too few of their like in a tile."""
+PILOT_TRUST = 1.1
+"""The scene's covariance in a group over that of the first estimate, which has lost some detail."""
+ROUNDING = 1e-6
+"""Of a covariance, added to its diagonal: what keeps its inverse safe in float32."""
+DEVICE_TILES = 16
+"""Rows of tiles that a GPU takes at once."""
 FLAT_SIDE = 5
 """Pixels on a side of a square of equal values that can hold no noise."""
 FAR_SPECK = 2.0
@@ -67,6 +81,11 @@ IMPULSE_SIGMAS = 4.5
 """A value is an impulse beyond this many times the mean error of prediction around it."""
 REPAIR_ROUNDS = 3
 """Each round finds impulses that others hid, and fills one more pixel of a gap."""
+FEWEST_FILLING_BANDS, SPECTRA_PER_BAND = 6, 3
+"""The bands, and the whole spectra for each, that are needed to predict a band from the others. Fewer
+bands than materials say less than the neighbours do."""
+FILL_STEPS = 4
+"""Of conjugate gradients, which are exact for a pixel with this many gaps."""
 SHORTEST_LINE = 24
 """Pixels: a shorter line is no evidence of a dead detector or a stripe."""
 STRIPE_CORRELATION = 0.25

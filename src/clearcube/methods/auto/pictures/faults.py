@@ -18,6 +18,9 @@ class Faults:
     """Each band's share in the fine detail that all bands have."""
     own: np.ndarray
     """The variance of each band's own fine detail."""
+    mean: np.ndarray
+    precision: np.ndarray | None
+    """Of the spectra that have no gap."""
     impulses: bool = False
     stuck: np.ndarray | None = None
     """(2, bands): the two values that the impulses have, if they are salt and pepper."""
@@ -52,9 +55,12 @@ class Faults:
         strength, directions = np.linalg.eigh(covariance)
         shared = directions[:, -1] * np.sqrt(max(strength[-1] - strength[-min(2, usual.size)], 0))
         own = np.maximum(np.diag(covariance) - shared**2, 0.01 * shared**2) + c.NOISE_FLOOR**2
+        whole = values[~missing.any(axis=2)]
         return cls(
             shared,
             own,
+            whole.sum(axis=0, dtype=np.float64) / max(len(whole), 1),
+            _precision(whole),
             bool(impulses),
             ends if impulses and stuck else None,
             np.where(dead, lowest, np.nan) if dead.any() else None,
@@ -84,7 +90,26 @@ class Faults:
                 )
                 bad = known | (bad & ~_objects(bad & ~known))
             filled = xp.where(bad, values - error, values)
-        return filled, bad if faulty else None
+        return self._reconciled(filled, bad), bad if faulty else None
+
+    def _reconciled(self, filled: Array, bad: Array) -> Array:
+        """Draw filled values toward what the pixel's other bands predict, by conjugate gradients.
+
+        A fill that breaks the bands' relations by more than the noise does would be measured as noise.
+        """
+        if self.precision is None:
+            return filled
+        xp, free = namespace(filled), namespace(filled).astype(bad, filled.dtype)
+        system = self.precision + np.diag(1 / (self.own + self.detail**2))
+        step = slope = -free * band_matmul(filled - asarray_like(filled, self.mean), self.precision)
+        power = xp.vecdot(slope, slope)[..., None] + c.NOISE_FLOOR**2
+        for _ in range(c.FILL_STEPS):
+            bent = free * band_matmul(step, system)
+            length = power / (xp.vecdot(step, bent)[..., None] + power * c.NOISE_FLOOR)
+            filled, slope = filled + length * step, slope - length * bent
+            before, power = power, xp.vecdot(slope, slope)[..., None] + c.NOISE_FLOOR**2
+            step = slope + power / before * step
+        return filled
 
     def _specks(self, values: Array, filled: Array) -> Array:
         low, high = _neighbour_range(filled)
@@ -103,6 +128,14 @@ class Faults:
         others, good = 1 - np.eye(self.own.size), xp.astype(~bad, values.dtype)
         evidence = band_matmul(good * error, others * np.outer(self.detail / self.own, self.detail))
         return error - evidence / (1 + band_matmul(good, others * (self.detail**2 / self.own)[:, None]))
+
+
+def _precision(spectra: np.ndarray) -> np.ndarray | None:
+    """The inverse covariance of (spectra, bands); None if there are too few of either."""
+    count, bands = spectra.shape
+    if bands < c.FEWEST_FILLING_BANDS or count < c.SPECTRA_PER_BAND * bands:
+        return None
+    return np.linalg.inv(np.cov(spectra.T, ddof=bands) + c.NOISE_FLOOR**2 * np.eye(bands))
 
 
 def _objects(strays: Array) -> Array:

@@ -54,7 +54,10 @@ def fit_picture(sample: Strip, request: Request) -> PictureModel:
 
     pyramid, noise, left = None, np.zeros(bands), np.zeros(bands)
     if learned is not None or request.noise is not None:
-        pyramid, noise = Pyramid.learn(tiles, level, valid, lags), np.diag(covariance) ** 0.5
+        white = bool((spectrum == spectrum[0]).all())
+        effort = c.EFFORT if bands <= c.EFFORT_BANDS else 1
+        pyramid = Pyramid.learn(tiles, level, valid, lags, c.WHITE_HALVINGS if white else c.HALVINGS, effort)
+        pyramid, noise = replace(pyramid, grouped=white), np.diag(covariance) ** 0.5
         left = _error_left(pyramid, tiles, level)
         plain = {
             "noise that changes with brightness": np.ptp(np.log(np.quantile(level, [0.05, 0.95])))

@@ -9,6 +9,7 @@ from scipy import ndimage
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.methods.auto.pictures import constants as c
+from clearcube.methods.auto.pictures.groups import correction, group_side
 from clearcube.methods.auto.pictures.noise import of_eigenvalues
 from clearcube.methods.auto.prior import PatchPrior, learn_prior
 
@@ -23,6 +24,8 @@ class Pyramid:
     half: "Pyramid | None" = None
     half_weight: float = 0.0
     """The half size's say in the frequencies that both sizes see."""
+    grouped: bool = False
+    """Whether the estimate is refined in groups of like patches, which needs white noise."""
 
     @classmethod
     def learn(
@@ -31,13 +34,16 @@ class Pyramid:
         level: np.ndarray,
         valid: np.ndarray,
         lags: np.ndarray,
-        halvings: int = c.HALVINGS,
+        halvings: int,
+        effort: int = 1,
     ) -> "Pyramid":
         """From (tiles, rows, cols, bands), whose noise has the autocovariance `lags` × `level`²."""
         centre = len(lags) // 2
         whiten = of_eigenvalues(lambda values: values**-0.5, lags[centre, centre])
         side = int(np.clip(round(math.sqrt(c.PATCH_VALUES / tiles.shape[3])), *c.SIDES))
-        prior = learn_prior(band_matmul(tiles, whiten), level, valid, whiten @ lags @ whiten, side=side)
+        prior = learn_prior(
+            band_matmul(tiles, whiten), level, valid, whiten @ lags @ whiten, side=side, effort=effort
+        )
         if not halvings or min(valid.shape[1:]) < 2 * c.SMALLEST_HALF:
             return cls(whiten, prior)
         variance = np.trace(lags[centre, centre])
@@ -53,7 +59,8 @@ class Pyramid:
 
     @property
     def halo(self) -> int:
-        return self.prior.halo if self.half is None else 2 * self.half.halo + 2
+        first = self.prior.halo if self.half is None else 2 * self.half.halo + 2
+        return first + self.grouped * (c.TILE + group_side(len(self.whiten)) - 2)
 
     def noise_in(self, values: Array, level: Array, start: int, variance: bool) -> tuple[Array, Array | None]:
         """The noise in rows that begin at the scene's row `start`, and if asked the error variance left."""
@@ -73,6 +80,11 @@ class Pyramid:
                 noise[some, ...] += _doubled(_doubled(missed, rows[some], 0), cols, 1)
 
             parallel_map(add, blocks(noise))
+        if self.grouped:
+            white = band_matmul(noise, self.whiten)
+            noise -= band_matmul(
+                correction(band_matmul(values, self.whiten) - white, white, level, start), colour
+            )
         return noise, None if error is None else band_matmul(error, colour**2)
 
 

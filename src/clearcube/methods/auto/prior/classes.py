@@ -30,10 +30,10 @@ class PatchClasses:
 
 
 def learn_classes(
-    patches: np.ndarray, whiten: np.ndarray, noise: float, count: int, components: int, steps: int
+    patches: np.ndarray, whiten: np.ndarray, noise: float, count: int, components: int, steps: int, size: int
 ) -> PatchClasses:
-    """EM on batches of shuffled (patches, values), whose noise `whiten` makes white with variance `noise`."""
-    first = patches[: c.BATCH_PATCHES]
+    """EM on shuffled patches, `size` at a time, whose noise `whiten` makes white with variance `noise`."""
+    first = patches[:size]
     mean = first.mean(axis=0)
     white = (first - mean) @ whiten.T
     values, vectors = descending_eigen(white.T @ white / len(white))
@@ -42,10 +42,10 @@ def learn_classes(
     points = patches @ probes - mean @ probes
 
     # The start: each patch joins the nearest of a few, at a distance that tempers the strongest components.
-    start = points[: c.BATCH_PATCHES] * values**c.START_POWER
+    start = points[:size] * values**c.START_POWER
     nearest = (start @ start[:count].T - np.vecdot(start[:count], start[:count]) / 2).argmax(axis=1)
     shares = (nearest[:, None] == np.arange(count)).astype(np.float32)
-    batches = np.array_split(points, max(len(points) // c.BATCH_PATCHES, 1))[:steps]
+    batches = np.array_split(points, max(len(points) // size, 1))[:steps]
     batches = [_products(batch) for batch in batches]
     weights = _density_weights(batches[0][:, : len(shares)] @ shares, noise / values)
     for step in range(1, steps):

@@ -39,7 +39,9 @@ class PatchGaussian:
         gain = signal / (signal + noise)
         patches -= asarray_like(patches, self.mean)
         patches -= ((patches @ asarray_like(patches, self.analysis)) * gain) @ synthesis
-        passed = gain @ namespace(patches).vecdot(synthesis, synthesis)
+        # Both factors are finite, yet BLAS may raise the invalid flag on so narrow a product.
+        with np.errstate(invalid="ignore"):
+            passed = gain @ namespace(patches).vecdot(synthesis, synthesis)
         return (patches, passed, gain @ synthesis**2 + self.unseen) if variance else (patches, passed)
 
 
@@ -108,7 +110,7 @@ class PatchPrior:
         removed *= weight[:, None]
         left = [part * (weight * sorted_noise)[:, None] for part in left]
 
-        places = asarray_like(weight, slots.ravel())
+        places = xp.reshape(slots, (-1,))
         weight, fit = (xp.reshape(xp.take(part, places), patch_noise.shape) for part in (weight, fit))
         total = cover(weight, height, width)
         fit = cover(weight * fit, height, width) / total
@@ -129,7 +131,7 @@ class PatchPrior:
         share = xp.where(blank, noise / (noise + signal), 0.0)
         return images + (nearby - images) * share, xp.where(blank, 9 / support, noise), signal * share
 
-    def _filter(self, images: Array, noise: Array, variance: bool) -> tuple[np.ndarray, Array, list[Array]]:
+    def _filter(self, images: Array, noise: Array, variance: bool) -> tuple[Array, Array, list[Array]]:
         """Sort the patches by class: where each one went, their noise, and what their filters return."""
         xp, (height, width), (rows, cols, _) = namespace(images), self.shape, noise.shape
         table = runs(images, width)
@@ -139,14 +141,15 @@ class PatchPrior:
         order = np.argsort(labels.astype(np.int16), kind="stable")
         slots = np.empty_like(order)
         slots[order] = np.arange(order.size)
-        noise = xp.take(xp.reshape(noise, (-1,)), asarray_like(noise, order))
+        order, slots = asarray_like(noise, order), asarray_like(noise, slots.reshape(rows, cols))
+        noise = xp.take(xp.reshape(noise, (-1,)), order)
         ends = np.cumsum(np.bincount(labels)).tolist()
         filtered = [
             gaussian.filter(patches_at(table, order[start:end], height), noise[start:end, None], variance)
             for gaussian, start, end in zip(self.gaussians, [0, *ends], ends, strict=False)
             if end > start
         ]
-        return slots.reshape(rows, cols), noise, [xp.concat(parts) for parts in zip(*filtered, strict=True)]
+        return slots, noise, [xp.concat(parts) for parts in zip(*filtered, strict=True)]
 
 
 def _explained(energy: Array, expected: Array, coherence: float) -> Array:

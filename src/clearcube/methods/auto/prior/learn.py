@@ -21,30 +21,32 @@ def learn_prior(
     autocorrelation: np.ndarray,
     *,
     side: int | None = None,
+    effort: int = 1,
 ) -> PatchPrior:
     """Learn from the `valid` pixels of (tiles, rows, cols, channels) noisy images, strongest channel first.
 
     The noise is independent between channels, with the standard deviation `scale` at each pixel. Its spatial
     `autocorrelation` is centred in a square that spans two patches. Where the channels' noise does differ or
-    is related, it has two more axes, for each pair of channels.
+    is related, it has two more axes, for each pair of channels. `effort` multiplies the patches and classes.
     """
     channels = min(images.shape[3], c.PATCH_CHANNELS)
     scale = np.clip(scale, *c.SCALE_RANGE).astype(np.float32)
     side = side or min(round(math.sqrt(c.PATCH_VALUES / channels)), c.LARGEST_SIDE)
     # Many channels mean little noise, where fine classes gain nothing and fit the noise.
     thrift = max(channels / c.FEW_CHANNELS, 1)
-    shape, corners = _sample_corners(valid if valid.any() else ~valid, side, channels)
-    corners = corners[:, : int(c.MOST_PATCHES / thrift)]
+    shape, corners = _sample_corners(
+        valid if valid.any() else ~valid, side, channels, effort * c.MOST_PATCHES
+    )
+    corners = corners[:, : int(effort * c.MOST_PATCHES / thrift)]
     windows = sliding_window_view(images[..., :channels], (*shape, channels), axis=(1, 2, 3))
     patches = windows[*corners].reshape(corners.shape[1], -1)
     noise = np.mean(sliding_window_view(scale, shape, axis=(1, 2))[*corners] ** 2, axis=(1, 2))
     whiten, colour = _noise_roots(autocorrelation, shape, channels)
 
-    count = max(int(min(len(patches) / c.CLASS_PATCHES, c.MOST_CLASSES) / thrift), 1)
+    count = max(int(min(len(patches) / c.CLASS_PATCHES, effort * c.MOST_CLASSES) / thrift), 1)
     level = float(np.median(noise))
-    classes = learn_classes(
-        patches, whiten, level, count, round(c.CLASS_COMPONENTS / thrift**0.5), round(c.EM_STEPS / thrift)
-    )
+    components, steps = round(c.CLASS_COMPONENTS / thrift**0.5), round(c.EM_STEPS / thrift)
+    classes = learn_classes(patches, whiten, level, count, components, steps, effort * c.BATCH_PATCHES)
     shares = np.vstack(
         parallel_map(
             lambda some: responsibilities(classes.log_density(patches[some] @ classes.probes)),
@@ -76,7 +78,9 @@ def learn_prior(
     )
 
 
-def _sample_corners(valid: np.ndarray, largest: int, channels: int) -> tuple[tuple[int, int], np.ndarray]:
+def _sample_corners(
+    valid: np.ndarray, largest: int, channels: int, most: int
+) -> tuple[tuple[int, int], np.ndarray]:
     """The largest shape of which there are as many patches as values, and (3, patches) corners, shuffled."""
     for side in range(largest, 0, -1):
         shape = min(side, -(-valid.shape[1] // 2)), min(side, -(-valid.shape[2] // 2))
@@ -84,7 +88,7 @@ def _sample_corners(valid: np.ndarray, largest: int, channels: int) -> tuple[tup
         if whole.sum() >= math.prod(shape) * channels:
             break
     places = np.flatnonzero(whole)
-    chosen = np.random.default_rng(0).choice(places, min(places.size, c.MOST_PATCHES), replace=False)
+    chosen = np.random.default_rng(0).choice(places, min(places.size, most), replace=False)
     return shape, np.roll(np.unravel_index(chosen, whole.shape), 1, axis=0)
 
 

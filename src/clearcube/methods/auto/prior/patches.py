@@ -17,20 +17,20 @@ def runs(images: Array, width: int) -> Array:
     return namespace(images).concat([images[:, j : j + cols, :] for j in range(width)], axis=2)
 
 
-def patches_at(table: Array, corners: np.ndarray, height: int) -> Array:
+def patches_at(table: Array, corners: Array, height: int) -> Array:
     """(corners, values): the patches that begin at these flat places in a table of `runs`."""
     xp, (_, cols, length) = namespace(table), table.shape
-    places = asarray_like(table, (corners[:, None] + cols * np.arange(height)).ravel())
+    places = xp.reshape(corners[:, None] + asarray_like(table, cols * np.arange(height)), (-1,))
     return xp.reshape(xp.take(xp.reshape(table, (-1, length)), places, axis=0), (-1, height * length))
 
 
-def overlap_add(patches: Array, slots: np.ndarray, height: int, width: int) -> Array:
+def overlap_add(patches: Array, slots: Array, height: int, width: int) -> Array:
     """The sum of all patches at each pixel. `slots` gives the row of `patches` for each top left corner."""
     xp, (rows, cols), channels = namespace(patches), slots.shape, patches.shape[1] // (height * width)
     table = xp.reshape(patches, (-1, width * channels))
     tall = zeros(patches, (rows + height - 1, cols, width * channels))
     for i in range(height):
-        taken = xp.take(table, asarray_like(patches, slots.ravel() * height + i), axis=0)
+        taken = xp.take(table, xp.reshape(slots, (-1,)) * height + i, axis=0)
         tall[i : i + rows, ...] += xp.reshape(taken, (rows, cols, -1))
     summed = zeros(patches, (rows + height - 1, cols + width - 1, channels))
     for j in range(width):
