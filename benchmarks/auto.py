@@ -3,14 +3,13 @@
     python benchmarks/auto.py [--pairs FOLDER [--peers CSV ...] [--harm SCENE ...]] [--time CUBE ...]
 
 FOLDER holds SCENE/CASE/clean.npy and noisy.npy, with a peak of 1. CSV has the columns scene, case and mpsnr
-of other tools on those very arrays; the lead is over the best of them. A CUBE is a .npy file, or a size such as
-600x600x200 for a synthetic scene of realistic rank. Each is timed beside Spectral Python's MNF, as it is and
-with faults. Each table is printed as Markdown.
+of other tools on those very arrays; the lead is over the best of them. A CUBE is a .npy file, or a size such
+as 600x600x200 for a synthetic scene of realistic rank. Each is timed beside Spectral Python's MNF, as it is
+and with faults. Each table is printed as Markdown.
 """
 
 import argparse
 import csv
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np

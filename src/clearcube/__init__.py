@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from clearcube.results.model import load_model as load_model
     from clearcube.results.result import Result as Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `clearcube --help` does not wait for NumPy.
 _NAMES = {

@@ -63,6 +63,16 @@ def assign(target: Array, source: Array, *, where: Array | None = None) -> None:
     target[...] = source if where is None else xp.where(where, source, target)
 
 
+def assign_result(target: Array, operation: str, first: Array, second: Array) -> None:
+    """Write an element-wise operation, such as "subtract", into `target`, in the precision of that."""
+    if isinstance(target, np.ndarray):
+        # One pass, where a copy and an operation in place would be two.
+        getattr(np, operation)(first, second, out=target, dtype=target.dtype, casting="unsafe")
+        return
+    xp = namespace(target)
+    target[...] = getattr(xp, operation)(xp.astype(first, target.dtype, copy=False), second)
+
+
 def bounded(array: Array, low: float, high: float) -> Array:
     """`array` clipped. The `clip` of array-api-compat indexes by mask, which waits for the device."""
     xp = namespace(array)

@@ -13,7 +13,7 @@ DEFAULT_MEMORY = 1 << 30
 STRIP_BYTES = 18
 FIT_BYTES = 56
 # A spatial method needs these too: for each pixel, and in its survey for each column of each band.
-PIXEL_BYTES, COLUMN_BYTES = 64, 300
+PIXEL_BYTES, COLUMN_BYTES = 64, 380
 # A fit holds this many times as many matrices of bands × bands as one strip's survey.
 FIT_TO_SURVEY = 8
 # The allocator keeps freed blocks for reuse: up to half as much as is in use, within these bounds.

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, assign, bounded, namespace, zeros
+from clearcube.engine.arrays import Array, asarray_like, assign, assign_result, bounded, namespace, zeros
 from clearcube.engine.contract import Strip
 from clearcube.engine.fill import Extent
 from clearcube.engine.missing import MissingRule, zero_border
@@ -61,8 +61,7 @@ class Units:
             gaps = self.missing.gaps(part, self.usable_mask(None if mask is None else mask[rows, ...]))
             work = target if offset.dtype == xp.float32 else xp.empty_like(part, dtype=offset.dtype)
             with np.errstate(over="ignore", invalid="ignore"):
-                assign(work, part)
-                work -= offset
+                assign_result(work, "subtract", part, offset)
                 work /= scale
             if not tame[0] <= gaps.low <= gaps.high <= tame[1]:
                 work = bounded(work, -WILDEST, WILDEST)
@@ -94,8 +93,7 @@ class Units:
         def convert(rows: slice) -> None:
             part, original, target = values[rows, ...], stored[rows, ...], out[rows, ...]
             work = target if every_band else xp.empty_like(part, dtype=out.dtype)
-            assign(work, part)
-            work *= scale
+            assign_result(work, "multiply", part, scale)
             work += offset
             same = part == given.values[rows, ...]
             if given.missing is not None:

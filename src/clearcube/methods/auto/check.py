@@ -55,7 +55,7 @@ class NoiseCheck:
     def restored(
         self, removed: Array, evidence: Array, scale: Array, pixels: np.ndarray, squares: list[np.ndarray]
     ) -> tuple[Array, Array]:
-        """What goes back of the (pixels, bands) spectra from `squares_of`, and the share of each value claimed.
+        """What goes back of the spectra of the pixels from `squares_of`, and the share of each value claimed.
 
         A narrow feature goes back as it was measured. Of any other, the jagged part leaves its noise behind.
         """

@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, assign, band_matmul, namespace, to_host, zeros
+from clearcube.engine.arrays import (
+    Array,
+    asarray_like,
+    assign,
+    assign_result,
+    band_matmul,
+    namespace,
+    to_host,
+    zeros,
+)
 from clearcube.engine.contract import STEPS, Model, Restored, Strip, Wanted
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.methods.auto import constants as c
@@ -132,8 +141,7 @@ class CubeModel(Model):
 
         def centre(rows: slice) -> None:
             part = centred[rows, ...]
-            part[...] = values[rows, ...]
-            part -= offset
+            assign_result(part, "subtract", values[rows, ...], offset)
             if response is not None:
                 part *= response
 
