@@ -9,6 +9,7 @@ import numpy as np
 from clearcube.engine.arrays import Progress
 from clearcube.engine.contract import STEPS
 from clearcube.execution.jobs import job_for
+from clearcube.execution.local import LocalJob
 from clearcube.inputs.describe import describe
 from clearcube.inputs.stack import stack
 from clearcube.results.fitted import labels
@@ -118,6 +119,8 @@ def denoise(
         **options,
     )
     job = job_for(scene, work, progress)
+    if isinstance(job, LocalJob):
+        job.reserve()
     plans = job.fit()
     arrays = job.collect(plans, ("cube", "replaced", "saturated", "coefficients"))
     return Result(

@@ -92,7 +92,7 @@ def on_device_of(array: Array) -> Iterator[None]:
         _gpu.reset(token)
 
 
-def _submit(function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:
+def submit(function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:
     """Run on the pool, with the caller's GPU and its NumPy error state."""
 
     def run() -> Outcome:
@@ -113,7 +113,7 @@ def in_order(
     with single_threaded_blas():
         try:
             for item in items:
-                pending.append(_submit(function, item))
+                pending.append(submit(function, item))
                 if len(pending) >= ahead:
                     yield pending.popleft().result()
             while pending:
@@ -135,7 +135,7 @@ def parallel_map(function: Callable[[Item], Outcome], items: Iterable[Item]) -> 
     # A helper that never starts stays in the pool's queue, and must not keep the caller's arrays alive.
     work = [(function, outcomes)]
     with single_threaded_blas():
-        helpers = [_submit(_work_through, waiting, work) for _ in range(min(CORES, len(items)) - 1)]
+        helpers = [submit(_work_through, waiting, work) for _ in range(min(CORES, len(items)) - 1)]
         try:
             _work_through(waiting, work)
         finally:

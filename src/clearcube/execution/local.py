@@ -1,13 +1,17 @@
 """Schedule the steps on this machine's threads, within the memory budget."""
 
+import mmap
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from clearcube.engine.arrays import Array, Progress, namespace, zeros
-from clearcube.engine.threads import in_order
+from clearcube.engine.threads import in_order, submit
 from clearcube.engine.units import float_dtype
 from clearcube.execution.scene import MASKS, InputStrip, OutputStrip, Scene
 from clearcube.execution.steps import Plans, RowPass, Steps
@@ -22,6 +26,15 @@ class LocalJob:
     def __init__(self, scene: Scene, steps: Steps, progress: Progress | None = None) -> None:
         self.scene, self.steps, self.layout, self.progress = scene, steps, steps.layout, progress
         self._whole: InputStrip | None = None
+        self._reserved: Future[Array] | None = None
+
+    def reserve(self) -> None:
+        """Have the system map the cube's memory during the fit, which leaves a core idle.
+
+        The first write to each page costs up to a sixth of a large scene's time.
+        """
+        if namespace(self.scene.empty) is np and not self.layout.whole:
+            self._reserved = submit(_mapped, self.steps.shape, float_dtype(self.scene.empty))
 
     def fit(self) -> Plans:
         return self.steps.fit(self)
@@ -41,7 +54,9 @@ class LocalJob:
         """The named arrays of `OutputStrip` for the whole scene. The cube is written straight into place."""
         shape, like = self.steps.shape, self.scene.empty
         xp = namespace(like)
-        cube = xp.empty(shape, dtype=float_dtype(like), device=like.device) if "cube" in names else None
+        cube = self._reserved.result() if self._reserved else None
+        if cube is None and "cube" in names:
+            cube = xp.empty(shape, dtype=float_dtype(like), device=like.device)
         arrays = {} if cube is None else {"cube": cube}
 
         def place(piece: OutputStrip) -> None:
@@ -81,3 +96,9 @@ class LocalJob:
             return self.scene.read(rows)
         self._whole = self._whole or self.scene.read(rows).on()
         return self._whole
+
+
+def _mapped(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    cube = np.empty(shape, dtype)
+    cube.reshape(-1)[:: mmap.PAGESIZE // cube.itemsize] = 0
+    return cube

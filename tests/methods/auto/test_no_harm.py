@@ -327,3 +327,19 @@ def test_there_is_no_cap_on_the_rank():
 def test_the_covariance_of_the_result_can_be_inverted(plain):
     variances = np.linalg.eigvalsh(np.cov(plain.cube.reshape(-1, BANDS).T))
     assert variances.min() > (0.005 * SIGMA) ** 2
+
+
+def test_a_feature_of_four_bands_is_no_impulse_among_many():
+    noisy = NOISY + 0.5 * (np.random.default_rng(8).random(CLEAN.shape) < 0.003)
+    noisy[10, 10] = NOISY[10, 10]
+    noisy[10, 10, 40:44] -= 15 * SIGMA
+    result = denoise(noisy)
+    assert not result.replaced[10, 10].any()
+    assert np.abs(result.cube - noisy)[10, 10, 40:44].max() < SIGMA
+
+
+def test_a_pixel_with_no_bands_to_spare_keeps_its_values():
+    noisy = NOISY.copy()
+    noisy[10, 10, np.arange(BANDS) % 10 != 5] = np.nan
+    noisy[10, 10, 35] += 30 * SIGMA
+    assert not denoise(noisy).replaced[10, 10].any()

@@ -226,3 +226,12 @@ def test_stripes_that_drift_about_zero_are_removed(plain):
     result = denoise(NOISY + offsets(rng, COLS) * drift)
     assert "partial stripes along columns" in result.findings
     assert decibels_lost(result.cube, plain.cube, CLEAN) < 4
+
+
+def test_broad_oblique_stripes_of_a_smooth_spectrum_are_removed():
+    rng, clean = np.random.default_rng(10), landscape(100, 100, BANDS)
+    line = np.floor(np.add.outer(np.arange(100), 0.4 * np.arange(100))).astype(int)
+    levels = rng.normal(0, 0.1, (line.max() // 3 + 1, 3))[line // 3]
+    shapes = np.clip((np.arange(BANDS) - np.array([[40], [47], [53]])) / 4, 0, 1)
+    noisy = with_noise(clean) + levels @ shapes + rng.normal(0, SIGMA / 2, (line.max() + 1, BANDS))[line]
+    assert rms((denoise(noisy).cube - clean)[..., 45:]) < 0.35 * rms((noisy - clean)[..., 45:])
