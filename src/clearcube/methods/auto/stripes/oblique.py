@@ -29,10 +29,8 @@ def shared_stripes(
     white = steps @ subspace.whitener
     values, vectors = descending_eigen(white.T @ white)
     # Stripes that each band has to itself make a bulk, and are left to the estimate that knows them.
-    edge = (
-        min(c.SHARED_OVER_BULK * np.median(values[: int(samples) + 1]), c.MOSTLY_STRIPES * 2 * say.sum())
-        + 1e-30
-    )
+    bulk = np.median(values[: int(samples) + 1]) * np.array(c.SHARED_OVER_BULK)
+    edge = np.clip(c.MOSTLY_STRIPES * 2 * say.sum(), *bulk) + 1e-30
     filters = subspace.whitener @ vectors[:, values > edge] / np.sqrt(values[values > edge])
     filters = filters * np.maximum(1 - np.sum((chance @ filters) ** 2, axis=0), 0) ** 0.5
     filters = filters[:, : int(samples * c.MOST_SHARED)]
