@@ -71,14 +71,16 @@ def impute(subspace: Subspace, spectra: Array, unknown: Array, steps: int) -> tu
             image = subspace.discrepancy(move)
             # Where rounding has left no curvature, the known values say nothing more.
             curvature = xp.vecdot(direction, image)[:, None]
-            length = xp.where(curvature > 1e-5 * left, left, 0.0) / xp.maximum(curvature, 1e-20)
+            length = xp.where(
+                curvature > 1e-5 * xp.vecdot(direction, direction)[:, None], left, 0.0
+            ) / xp.maximum(curvature, 1e-20)
             move *= length
             image *= length
             spectra -= move
             discrepancy -= image
             gradient = discrepancy * unknown
             left, before = xp.vecdot(gradient, gradient)[:, None], left
-            direction *= left / (before + 1e-20)
+            direction *= xp.where(length > 0, left / (before + 1e-20), 0.0)
             direction += gradient
         return spectra, discrepancy
 

@@ -25,7 +25,7 @@ def destripe(
     They must have `least` variance, in units of the noise's.
     """
     lines = direction.lines(centred.shape[0], centred.shape[1], tile_rows)
-    if lines.groups * lines.count < c.FEWEST_LINES or lines.length < c.FEWEST_LINE_PIXELS:
+    if lines.count < c.FEWEST_LINES or lines.length < c.FEWEST_LINE_PIXELS:
         return None
     most = c.LONG_LINE if direction == COLUMNS and lines.length >= c.LONG_LINE else c.LINE_PIXELS
     # The stripes of a sample's tiles are thrown away, and need not be exact within the subspace.
