@@ -87,6 +87,11 @@ def test_the_error_never_grows(seed):
     assert after <= 1.001 * rms((stored - truth)[~missing])
 
 
+def test_small_bright_objects_are_no_patches_of_loud_noise():
+    truth, stored, missing = composed((40, 70, 10), "objects", "white", "scattered", "float32", 0.001, 1)
+    assert np.abs(denoise(stored, mask=missing).cube - truth)[~missing].max() < 0.006
+
+
 def test_plain_gaussian_noise_gives_no_findings():
     named = 0
     for seed in range(50):

@@ -39,11 +39,14 @@ WHITE_FLOOR = 0.02  # share of the noise variance that every direction has, so t
 SHARED_EDGE = 2.5  # σ²; an error in the lags lifts noise this far
 CLEAR_EDGE = 1.5  # σ² from which components are counted, when the two kinds of noise are compared
 HIGHEST_START = 1.4  # the most by which a start of shared noise is raised
+OWN_COMPONENT = 30.0  # unpredictable spread over σ, from which float32 would lose three digits
 
 # Noise across the image
 OWN_SCALE_LIMIT = 3.0  # robust deviations by which a pixel's log variance may leave its neighbours'
 EVEN_NOISE = 0.1  # deviation of the log variances; less is worth no hundredth of a decibel
 QUIETEST_PIXEL = 1e-3  # share of the usual variance; bounds a pixel's weight
+LOUDEST_QUANTILE, LOUDEST_MARGIN = 0.9, 3.0  # a pixel's σ beyond this multiple of this quantile is doubted
+OBJECT_SIDE = 4  # pixels; that doubt is settled by neighbours so far away, and twice as far
 LOUDER_THAN_NEIGHBOURS = 1.5  # variance ratio that the check grants a pixel
 WEAKEST_NEIGHBOUR = 0.03  # spatial correlation that leftover scene can mimic
 CORRELATION_CHANNELS = 8  # noise images for the correlation; eight give it to 0.01

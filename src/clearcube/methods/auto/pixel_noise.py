@@ -37,6 +37,8 @@ class PixelNoise:
     own_limit: float
     """A larger departure is no evidence of noise: the pixel may as well hold something rare."""
     offset: float
+    highest: float
+    """A larger scale needs pixels further off that are as loud: a few that are rough together are an object."""
 
     @property
     def uneven(self) -> bool:
@@ -50,7 +52,9 @@ class PixelNoise:
         own = _logarithm(rough, self.typical)
         expected = band_matmul(neighbour_medians(own), self.weights[:, None])[..., 0]
         departure = xp.minimum(xp.maximum(own - expected, -self.own_limit), self.own_limit)
-        return xp.exp((expected + self.own_share * departure + self.offset) / 2)
+        return xp.minimum(
+            xp.exp((expected + self.own_share * departure + self.offset) / 2), self._ceiling(rough)
+        )
 
     def variance(self, rough: Array) -> Array:
         """What each pixel's roughness says of its noise by itself; 0 where it says nothing."""
@@ -61,7 +65,11 @@ class PixelNoise:
         """The largest scale with evidence: a pixel's own, if its neighbours are nearly as loud."""
         xp, own = namespace(rough), self.variance(rough)
         supported = xp.minimum(own, c.LOUDER_THAN_NEIGHBOURS * xp.max(neighbour_medians(own), axis=2))
-        return xp.maximum(scale, xp.sqrt(xp.maximum(supported, 0.0)))
+        return xp.maximum(scale, xp.minimum(xp.sqrt(xp.maximum(supported, 0.0)), self._ceiling(rough)))
+
+    def _ceiling(self, rough: Array) -> Array:
+        xp, far = namespace(rough), neighbour_medians(self.variance(rough), c.OBJECT_SIDE)
+        return xp.sqrt(xp.maximum(c.LOUDER_THAN_NEIGHBOURS * xp.max(far, axis=2), self.highest**2))
 
 
 def learn_pixel_noise(rough: np.ndarray, halves: np.ndarray, places: np.ndarray) -> PixelNoise:
@@ -81,9 +89,11 @@ def learn_pixel_noise(rough: np.ndarray, halves: np.ndarray, places: np.ndarray)
     first, second = np.clip(parts.T - near @ weights, -2 * limit, 2 * limit)
     share = float(np.clip(np.mean(first * second) / (np.mean((first + second) ** 2) / 4 + 1e-12), 0, 1))
     logs = near @ weights + share * np.clip(departure, -limit, limit)
+    top = np.quantile(logs, c.LOUDEST_QUANTILE) + 2 * np.log(c.LOUDEST_MARGIN)
     if logs.std() < c.EVEN_NOISE + 3 * limit / np.sqrt(len(logs)):
-        return PixelNoise(typical, np.zeros_like(weights), 0.0, 0.0, 0.0)
-    return PixelNoise(typical, weights, share, float(limit), -float(np.log(np.mean(np.exp(logs)))))
+        return PixelNoise(typical, np.zeros_like(weights), 0.0, 0.0, 0.0, c.LOUDEST_MARGIN)
+    offset = -float(np.log(np.mean(np.exp(logs))))
+    return PixelNoise(typical, weights, share, float(limit), offset, float(np.exp((top + offset) / 2)))
 
 
 def robust_spread(values: np.ndarray, axis: int | None = None) -> np.ndarray:
@@ -92,12 +102,14 @@ def robust_spread(values: np.ndarray, axis: int | None = None) -> np.ndarray:
     return 1.4826 * np.take(ordered, ordered.shape[axis or 0] // 2, axis=axis or 0)
 
 
-def neighbour_medians(image: Array) -> Array:
-    """(rows, cols, 3): the median of each group of `NEIGHBOURS`."""
-    xp, (rows, cols), padded = namespace(image), image.shape, mirrored(image, REACH, REACH)
+def neighbour_medians(image: Array, step: int = 1) -> Array:
+    """(rows, cols, 3): the median of each group of `NEIGHBOURS`, in steps of so many pixels."""
+    xp, (rows, cols), padded = namespace(image), image.shape, mirrored(image, REACH * step, REACH * step)
     medians = []
     for group in NEIGHBOURS:
-        p, q, r, s = (padded[REACH + i : REACH + i + rows, REACH + j : REACH + j + cols] for i, j in group)
+        p, q, r, s = (
+            padded[i : i + rows, j : j + cols] for i, j in ((REACH + np.array(group)) * step).tolist()
+        )
         lower = xp.maximum(xp.minimum(p, q), xp.minimum(r, s))
         medians.append((lower + xp.minimum(xp.maximum(p, q), xp.maximum(r, s))) / 2)
     return xp.stack(medians, axis=2)

@@ -81,7 +81,8 @@ class Subspace:
 
     @cached_property
     def _predictor(self) -> tuple[np.ndarray | None, np.ndarray]:
-        if self.noise.lags.size:
+        # For a band that is nearly a component of its own, the two terms below would cancel in float32.
+        if self.noise.lags.size or np.max(self.unpredictable / self.noise.sigma) > c.OWN_COMPONENT:
             return None, (self.precision * self.unpredictable).astype(np.float32)
         others = (self.analysis * self.gain).T * self.unpredictable
         return (self.unpredictable / self.noise.sigma**2).astype(np.float32), others.astype(np.float32)
