@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-REPEAT_BELOW_SECONDS, REPEATS = 1.0, 3
+# A first call on a large cube is slowed by fresh memory, MNF's most of all.
+REPEAT_BELOW_SECONDS, REPEATS = 15.0, 3
 
 
 def timed(task: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:

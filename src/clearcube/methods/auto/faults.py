@@ -53,6 +53,14 @@ class FaultMixture:
         return found
 
 
+def wild(spectra: Array) -> Array:
+    """The values that are far beyond their band's spread, and beyond the rest of their pixel."""
+    size, bands = abs(spectra), spectra.shape[-1]
+    # With few bands, an impulse must not raise the limit past itself.
+    level = band_matmul(size, np.full((bands, 1), min(c.WILD / bands, 0.5)))
+    return size > namespace(spectra).maximum(level, c.WILD)
+
+
 def impute(subspace: Subspace, spectra: Array, unknown: Array, steps: int) -> tuple[Array, Array]:
     """Centred `spectra` with the unknown values at their conditional mean, and the discrepancies then.
 
@@ -125,7 +133,7 @@ def find_faults(
         changed = xp.any(unknown != before, axis=1)
         return *update_rows(changed, refill, (filled, discrepancy), spectra, unknown), unknown, changed
 
-    unknown: Array = any_of(xp.abs(spectra) > c.WILD, gaps)
+    unknown: Array = any_of(wild(spectra), gaps)
     state: tuple[Array, ...] = (
         *impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.GAP_STEPS),
         unknown,

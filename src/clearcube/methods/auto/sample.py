@@ -47,7 +47,7 @@ class TileSample:
             ~find_flat_pixels(values),
         )
         if gaps is not None:
-            known = values.shape[2] - true_counts(gaps)
+            known = values.shape[2] - np.add.reduce(gaps.view(np.uint8), axis=2, dtype=np.uint16)
             valid &= known >= max(known.max() / 3, c.FEWEST_KNOWN)
         return cls(values, tile_rows, stuck, dead, gaps, valid)
 
@@ -76,8 +76,3 @@ class TileSample:
     def tiled(self, image: np.ndarray) -> np.ndarray:
         """With the tiles on a first axis."""
         return image.reshape(-1, self.tile_rows, *image.shape[1:])
-
-
-def true_counts(mask: np.ndarray) -> np.ndarray:
-    """(rows, cols): in how many bands a mask is true."""
-    return np.add.reduce(mask.view(np.uint8), axis=2, dtype=np.uint16)

@@ -7,9 +7,9 @@ from clearcube.engine.threads import by_blocks
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise, learn_band_noise
-from clearcube.methods.auto.faults import impute, median_present
+from clearcube.methods.auto.faults import impute, median_present, wild
 from clearcube.methods.auto.moments import sample_moments
-from clearcube.methods.auto.sample import TileSample, true_counts
+from clearcube.methods.auto.sample import TileSample
 from clearcube.methods.auto.subspace import Subspace, find_subspace
 
 
@@ -19,13 +19,8 @@ def start_subspace(sample: TileSample, values: np.ndarray, known: np.ndarray | N
     Else from winsorised values. Those present are scaled up for the gaps, which adds noise but no bias.
     """
     centre, shares = np.zeros(values.shape[2], np.float32), sample.valid.astype(np.float32)
-    wild = by_blocks(lambda part: (true_counts(np.abs(part) > c.WILD),), values)[0]
-    # A pixel that is wild in many bands is only bright.
-    whole = (
-        sample.valid
-        & ((wild == 0) | (wild > c.LONGEST_RUN))
-        & (sample.gaps is None or ~sample.gaps.any(axis=2))
-    )
+    struck = by_blocks(lambda part: (wild(part).any(axis=2),), values)[0]
+    whole = sample.valid & ~struck & (sample.gaps is None or ~sample.gaps.any(axis=2))
     if whole.sum() >= c.WHOLE_SHARE * shares.sum():
         shares = whole.astype(np.float32)
     else:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.faults import FaultMixture, fault_rate, impute, learn_mixture
+from clearcube.methods.auto.faults import FaultMixture, fault_rate, impute, learn_mixture, wild
 from clearcube.methods.auto.pixel_noise import PixelNoise, autocorrelation, learn_pixel_noise, roughness
 from clearcube.methods.auto.repair import Projection, project
 from clearcube.methods.auto.sample import TileSample
@@ -99,7 +99,7 @@ def _learn_faults(
 ) -> FaultMixture:
     measured, gaps, unit = sample.probe(centred), sample.probe(sample.gaps), subspace.unpredictable
     faults = sample.probe(earlier.projection.faults if earlier else None)
-    unknown, unit = gaps | faults | (np.abs(measured) > c.WILD), unit.astype(np.float32)
+    unknown, unit = gaps | faults | wild(measured), unit.astype(np.float32)
     filled, discrepancy = impute(subspace, np.where(unknown, 0, measured), unknown, c.ROUGH_STEPS)
     prediction = filled - discrepancy * unit
     discrepancy = np.clip((measured - prediction) / unit, -1e6, 1e6)
