@@ -343,3 +343,19 @@ def test_a_pixel_with_no_bands_to_spare_keeps_its_values():
     noisy[10, 10, np.arange(BANDS) % 10 != 5] = np.nan
     noisy[10, 10, 35] += 30 * SIGMA
     assert not denoise(noisy).replaced[10, 10].any()
+
+
+def test_offset_stripes_over_water_put_no_gains_on_a_bright_island():
+    rng, clean = np.random.default_rng(10), 0.02 * CLEAN
+    clean[20:26, 10:50] = 3 * landscape(6, 40, BANDS, materials=12, seed=3)
+    stripes = (rng.random((COLS, BANDS)) < 0.1) * rng.normal(0, 0.002, (COLS, BANDS))
+    result = denoise(with_noise(clean, 0.001) + stripes)
+    assert np.abs(result.cube - clean)[20:26, 10:50].max() < 0.008
+
+
+def test_a_hot_value_is_replaced_even_in_a_pixel_of_another_material():
+    noisy = NOISY.copy()
+    noisy[20, 30] = np.random.default_rng(2).random(BANDS)
+    noisy[20, 30, 17] = 500
+    result = denoise(noisy)
+    assert np.flatnonzero(result.replaced[20, 30]).tolist() == [17]

@@ -169,6 +169,10 @@ def _new_lags(covariance: np.ndarray, samples: float, noise: BandNoise, filters:
         completed = (covariance - explained - explained.T) * (samples / max(samples - filters.shape[1], 1))
         completed += hidden @ spectra.T
         sigma = np.sqrt(np.maximum(np.diag(completed), c.QUIETEST**2))
+        # A band that is far quieter than those that it shares its noise with has slid into a component.
+        sigma = np.maximum(
+            sigma, c.QUIETEST_SHARER * ndimage.median_filter(sigma, c.NEARBY_BANDS, mode="mirror")
+        )
         reach = range(1, min(c.MOST_LAGS, bands // 8) + 1)
         lags = np.array(
             [completed.diagonal(lag) @ (1 / (sigma[lag:] * sigma[:-lag])) / (bands - lag) for lag in reach]

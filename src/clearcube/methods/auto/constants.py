@@ -38,6 +38,7 @@ WEAKEST_LAG = 0.03  # correlation that ends the lags, about its sampling error
 WHITE_FLOOR = 0.02  # share of the noise variance that every direction has, so that whitening is bounded
 SHARED_EDGE = 2.5  # σ²; an error in the lags lifts noise this far
 CLEAR_EDGE = 1.5  # σ² from which components are counted, when the two kinds of noise are compared
+QUIETEST_SHARER = 0.2  # share of the σ of the bands nearby that a band with shared noise has at least
 HIGHEST_START = 1.4  # the most by which a start of shared noise is raised
 OWN_COMPONENT = 30.0  # unpredictable spread over σ, from which float32 would lose three digits
 
@@ -92,7 +93,7 @@ WIDEST_STRIPE, STEADY_SHARE = 6, 0.85  # so many lines with this share of their 
 ROAD_AGREEMENT = 0.7  # the most that is asked of a road's excess agreement between adjacent bands
 LANDMARK, SMOOTH_SPECTRUM = 2.0, 0.7  # times the usual squared step between lines; correlation of bands
 ROAD_DOUBT = 0.1  # share of a road's own spectrum that may pass for a stripe
-GAIN_DOUBT = 0.5  # per spread: the prior deviation of how a stripe follows the brightness
+GAIN_SIGMAS = 3.0  # standard errors by which stripes must follow the brightness
 WIDEST_GAIN, DARKEST_RESPONSE = 0.8, 0.3  # relative gains; they bound what a division amplifies
 CALM_ROUNDS, CALM_CHANNELS = 5, 12  # reweightings that find where a line is calm, in the strongest channels
 LONG_LINE = 300  # pixels, over which a scene averages out enough to show gains that all bands share

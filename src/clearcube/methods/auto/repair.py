@@ -9,7 +9,7 @@ import numpy as np
 from clearcube.engine.arrays import Array, asarray_like, assign, band_matmul, namespace, to_host, zeros
 from clearcube.engine.threads import by_blocks
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.faults import FaultMixture, find_faults
+from clearcube.methods.auto.faults import FaultMixture, find_faults, wild
 from clearcube.methods.auto.pixel_noise import neighbour_medians, roughness
 from clearcube.methods.auto.scatter import put_pixels, take_pixels
 from clearcube.methods.auto.subspace import Subspace
@@ -101,7 +101,7 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
             - (0 if holes is None else xp.sum(xp.astype(holes, count.dtype), axis=1))
         )
         doubtful = (count > mixture.most_in_a_pixel) | (left < c.FEWEST_KNOWN)
-        rare = solid | mixture.improbable_runs(flags) | (flags & doubtful[:, None])
+        rare = solid | ((mixture.improbable_runs(flags) | (flags & doubtful[:, None])) & ~_spikes(spectra))
         assign(filled, spectra, where=rare)
         flags = flags & ~rare
         lost = band_matmul(xp.astype(flags if holes is None else flags | holes, spectra.dtype), shares)
@@ -114,6 +114,17 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     for whole, part in zip((centred, coefficients, rough, known), settled, strict=False):
         put_pixels(whole, places, part)
     return Projection(centred, coefficients, rough, known, Repaired(places, spectra, *settled[4:]))
+
+
+def _spikes(spectra: Array) -> Array:
+    """The one or two wild values of a pixel that tower over the bands beside them, whatever its material."""
+    xp, size = namespace(spectra), abs(spectra)
+    framed = xp.concat([0 * size[:, :2], size, 0 * size[:, :2]], axis=1)
+    beside = xp.maximum(
+        xp.minimum(framed[:, 1:-3], framed[:, 3:-1]), xp.maximum(framed[:, :-4], framed[:, 4:])
+    )
+    spikes = wild(spectra) & (size > c.WILD * beside)
+    return spikes & (xp.sum(xp.astype(spikes, xp.int16), axis=1, keepdims=True) <= c.WIDEST_IMPULSE)
 
 
 def _shares(subspace: Subspace) -> np.ndarray:

@@ -106,10 +106,17 @@ def estimate_stripes(
     slopes = _ratio(profile.slope.sum(axis=1), lever)
     pull, trust = own * np.median(slopes[used], axis=0), lever * seen / pixel_variance
     information = np.sum(trust * pull**2, axis=0) * (1 - np.sum(analysis * synthesis.T, axis=1))
-    seen_to = np.sum(trust * pull * outside(slopes), axis=0)
+    votes = trust * pull * outside(slopes)
+    seen_to = votes.sum(axis=0)
+    # How the lines disagree shows how sure that is, which a few bright objects can make far less.
+    scatter = np.sum(
+        (votes - trust * pull**2 * _ratio(seen_to, np.sum(trust * pull**2, axis=0))) ** 2, axis=0
+    )
+    sure = _ratio(information, np.maximum(scatter, information))
+    information, seen_to = information * sure, seen_to * sure
     # With no evidence it is an offset: a gain that was only guessed would ruin a rare bright object.
-    contrast = contrast * np.clip(seen_to @ contrast / (information @ contrast**2 + c.GAIN_DOUBT**-2), 0, 1)
-    follows = (seen_to + contrast / c.GAIN_DOUBT**2) / (information + 1 / c.GAIN_DOUBT**2)
+    contrast = contrast * np.clip(_beyond_chance(seen_to @ contrast, information @ contrast**2), 0, 1)
+    follows = contrast + _beyond_chance(seen_to - information * contrast, information)
     gain = np.clip(own * sigma * follows, -c.WIDEST_GAIN, c.WIDEST_GAIN)
     # How far an oblique stripe follows the brightness is lost in where its pixels lie.
     gain *= not lines.oblique
@@ -135,6 +142,13 @@ def estimate_stripes(
         return None
     placing = placing_filters(subspace, offset) if lines.oblique else None
     return LineResponse(offset.astype(np.float32), gain.astype(np.float32), placing)
+
+
+def _beyond_chance(total: np.ndarray, information: np.ndarray) -> np.ndarray:
+    """The estimate total / information, shrunk to nothing within its standard errors."""
+    return _ratio(total, information) * np.maximum(
+        1 - _ratio(c.GAIN_SIGMAS**2 * information + 1e-20, total**2), 0
+    )
 
 
 def _ratio(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
