@@ -55,6 +55,7 @@ NOISE_CLIP = 5.0  # σ; keeps faults out of those images
 
 # Faults
 FEWEST_JUDGES = 128  # pixels; among fewer, each has too much say in what would predict it
+SPARE_WITNESSES = 5  # bands beyond the rank that must agree, since a few can agree by chance
 RAREST_FAULT = 1e-7  # share of the values; puts the limit of a clean band near 6σ
 FAULT_WIDTH = 15.0  # σ over which faults are spread; the limit depends only on its logarithm
 CORE_REACH = 3.5  # σ within which the Gaussian core is measured
@@ -94,6 +95,7 @@ ROAD_AGREEMENT = 0.7  # the most that is asked of a road's excess agreement betw
 LANDMARK, SMOOTH_SPECTRUM = 2.0, 0.7  # times the usual squared step between lines; correlation of bands
 ROAD_DOUBT = 0.1  # share of a road's own spectrum that may pass for a stripe
 GAIN_SIGMAS = 3.0  # standard errors by which stripes must follow the brightness
+FEWEST_GAINS = 3  # lines that must show how one band's stripes follow it
 WIDEST_GAIN, DARKEST_RESPONSE = 0.8, 0.3  # relative gains; they bound what a division amplifies
 CALM_ROUNDS, CALM_CHANNELS = 5, 12  # reweightings that find where a line is calm, in the strongest channels
 LONG_LINE = 300  # pixels, over which a scene averages out enough to show gains that all bands share

@@ -100,8 +100,11 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
             - count
             - (0 if holes is None else xp.sum(xp.astype(holes, count.dtype), axis=1))
         )
-        doubtful = (count > mixture.most_in_a_pixel) | (left < c.FEWEST_KNOWN)
-        rare = solid | ((mixture.improbable_runs(flags) | (flags & doubtful[:, None])) & ~_spikes(spectra))
+        doubtful = (count > mixture.most_in_a_pixel) | (left < c.SPARE_WITNESSES)
+        rare = solid | (
+            (mixture.improbable_runs(flags) | (flags & doubtful[:, None]))
+            & ~_spikes(spectra if holes is None else xp.where(holes, filled, spectra))
+        )
         assign(filled, spectra, where=rare)
         flags = flags & ~rare
         lost = band_matmul(xp.astype(flags if holes is None else flags | holes, spectra.dtype), shares)

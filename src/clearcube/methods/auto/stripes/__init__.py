@@ -3,6 +3,7 @@
 lines     says which pixels make up each line, and finds the angle
 profile   sums each line robustly; the sums add over strips
 estimate  tells stripes from scene in those sums
+gains     says how far they follow the brightness
 hidden    adds what lies in the scene's own directions
 oblique   adds what only oblique stripes need
 remove    runs these on a strip or a sample

@@ -15,6 +15,7 @@ from clearcube.linalg.conjugate import conjugate_gradient
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.pixel_noise import robust_spread
 from clearcube.methods.auto.scatter import take_pixels
+from clearcube.methods.auto.stripes.gains import fit_gains
 from clearcube.methods.auto.stripes.hidden import (
     hidden_stripes,
     loud_stripes,
@@ -36,7 +37,7 @@ class LineResponse:
     placing: np.ndarray | None = None
     """See `placing_filters`."""
 
-    def remove(self, centred: Array, lines: np.ndarray) -> None:
+    def remove(self, centred: Array, lines: np.ndarray, gaps: Array | None) -> None:
         """In place, given each pixel's line; `lines` may have one row or column that stands for all."""
         first, last = int(lines.min()), int(lines.max())
 
@@ -47,7 +48,7 @@ class LineResponse:
         if self.response is not None:
             centred *= at_pixels(self.response)
         if self.placing is not None:
-            place(centred, lines, self.offset, self.placing)
+            place(centred, gaps, lines, self.offset, self.placing)
 
     @cached_property
     def response(self) -> np.ndarray | None:
@@ -101,25 +102,15 @@ def estimate_stripes(
     if not (own.any() or long or shared.any()):
         return None
 
-    # A stripe is its detector's offset and gain. How far it follows the brightness is alike in all lines.
-    lever = profile.lever.sum(axis=1)
-    slopes = _ratio(profile.slope.sum(axis=1), lever)
-    pull, trust = own * np.median(slopes[used], axis=0), lever * seen / pixel_variance
-    information = np.sum(trust * pull**2, axis=0) * (1 - np.sum(analysis * synthesis.T, axis=1))
-    votes = trust * pull * outside(slopes)
-    seen_to = votes.sum(axis=0)
-    # How the lines disagree shows how sure that is, which a few bright objects can make far less.
-    scatter = np.sum(
-        (votes - trust * pull**2 * _ratio(seen_to, np.sum(trust * pull**2, axis=0))) ** 2, axis=0
-    )
-    sure = _ratio(information, np.maximum(scatter, information))
-    information, seen_to = information * sure, seen_to * sure
-    # With no evidence it is an offset: a gain that was only guessed would ruin a rare bright object.
-    contrast = contrast * np.clip(_beyond_chance(seen_to @ contrast, information @ contrast**2), 0, 1)
-    follows = contrast + _beyond_chance(seen_to - information * contrast, information)
-    gain = np.clip(own * sigma * follows, -c.WIDEST_GAIN, c.WIDEST_GAIN)
     # How far an oblique stripe follows the brightness is lost in where its pixels lie.
-    gain *= not lines.oblique
+    if lines.oblique:
+        follows = contrast = 0 * contrast
+    else:
+        lever = profile.lever.sum(axis=1)
+        slopes = _ratio(profile.slope.sum(axis=1), lever)
+        pull, visible = own * np.median(slopes[used], axis=0), 1 - np.sum(analysis * synthesis.T, axis=1)
+        contrast, follows = fit_gains(pull, outside(slopes), lever * seen / pixel_variance, visible, contrast)
+    gain = np.clip(own * sigma * follows, -c.WIDEST_GAIN, c.WIDEST_GAIN)
     offset = own * sigma * (1 + gain) - mean * gain
 
     if lines.count >= c.FEWEST_LINES and (own.any() or long):
@@ -133,22 +124,12 @@ def estimate_stripes(
         if not lines.oblique:
             hidden += loud_stripes(steps[2], hidden, np.maximum(own**2 - dense, 0).mean(axis=1), lines)
         hidden = hidden @ synthesis * sigma * used[:, None]
-        offset, gain = (
-            offset + hidden,
-            np.clip(gain + hidden * contrast * (not lines.oblique), -c.WIDEST_GAIN, c.WIDEST_GAIN),
-        )
+        offset, gain = offset + hidden, np.clip(gain + hidden * contrast, -c.WIDEST_GAIN, c.WIDEST_GAIN)
     offset = offset + shared
     if not offset.any():
         return None
     placing = placing_filters(subspace, offset) if lines.oblique else None
     return LineResponse(offset.astype(np.float32), gain.astype(np.float32), placing)
-
-
-def _beyond_chance(total: np.ndarray, information: np.ndarray) -> np.ndarray:
-    """The estimate total / information, shrunk to nothing within its standard errors."""
-    return _ratio(total, information) * np.maximum(
-        1 - _ratio(c.GAIN_SIGMAS**2 * information + 1e-20, total**2), 0
-    )
 
 
 def _ratio(total: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -5,7 +5,9 @@ import numpy as np
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.faults import wild
 from clearcube.methods.auto.scatter import take_pixels
+from clearcube.methods.auto.sensor import any_of
 from clearcube.methods.auto.stripes.lines import LineFamily
 from clearcube.methods.auto.subspace import Subspace
 
@@ -58,16 +60,20 @@ def placing_filters(subspace: Subspace, offset: np.ndarray) -> np.ndarray | None
     return np.linalg.inv(information + np.eye(len(SIDES))).astype(np.float32) @ matched * c.PLACING_DOUBT**2
 
 
-def place(centred: Array, lines: np.ndarray, offset: np.ndarray, filters: np.ndarray) -> None:
+def place(
+    centred: Array, gaps: Array | None, lines: np.ndarray, offset: np.ndarray, filters: np.ndarray
+) -> None:
     """Take from pixels that are rid of their own line's stripe what they hold of the lines beside it."""
     xp, (present, lines) = namespace(centred), np.unique(lines, return_inverse=True)
     shares = [
         xp.vecdot(centred, take_pixels(asarray_like(centred, filters[None, present, side]), lines))
         for side in range(len(SIDES))
     ]
+    # One value that is no measurement would decide a pixel's place.
+    struck = xp.any(any_of(wild(centred), gaps), axis=2)
     for side, share in zip(SIDES, shares, strict=True):
         move = offset[(present + side) % len(offset)] - offset[present]
-        centred -= bounded(share, -1.0, 2.0)[..., None] * take_pixels(
+        centred -= xp.where(struck, 0.0, bounded(share, -1.0, 2.0))[..., None] * take_pixels(
             asarray_like(centred, move[None]), lines
         )
 

@@ -34,9 +34,13 @@ def destripe(
     stripes = estimate_stripes(subspace, profile, lines, contrast)
     if stripes is None or (least and np.mean((stripes.offset / subspace.noise.sigma) ** 2) < least):
         return None
-    parallel_map(
-        lambda rows: stripes.remove(centred[rows, ...], _compact(lines.index[rows])), blocks(centred)
-    )
+
+    def remove(rows: slice) -> None:
+        stripes.remove(
+            centred[rows, ...], _compact(lines.index[rows]), None if gaps is None else gaps[rows, ...]
+        )
+
+    parallel_map(remove, blocks(centred))
     return stripes
 
 
