@@ -160,7 +160,7 @@ CHECK_BLUR = 2.0  # bands; what is smoother goes back whole, with a fifth of the
 # The result
 RESIDUAL_KEPT = (0.01, 0.25)  # shares: the least keeps the covariance invertible, the most costs 1 dB
 RESIDUAL_RANK = 85  # components; the share is the cube of the rank over this
-HIDDEN_SCENE = 0.27  # scene under the noise edge, as a share of the most that can hide there
+HIDDEN_SCENE = 0.35  # scene under the noise edge, as a share of the most that can hide there
 KEPT_VARIANCE = 1e4  # σ² of a direction that must pass whole
 FEWEST_IMPULSES = 3  # that are named; noise alone gives less than one
 NAMED_GAIN, NAMED_STRIPES = 0.15, 0.1  # share of the offsets that names gains; σ that names a band

@@ -38,7 +38,7 @@ class PixelNoise:
     """A larger departure is no evidence of noise: the pixel may as well hold something rare."""
     offset: float
     highest: float
-    """A larger scale needs pixels further off that are as loud: a few that are rough together are an object."""
+    """A larger scale needs loud pixels further off: a few that are rough together are an object."""
 
     @property
     def uneven(self) -> bool:

@@ -14,7 +14,7 @@ def fit_gains(
     """The gain for each unit of stripe, in each band: as all bands show it together, and with its own say.
 
     `slopes` is how each (line, band) follows the brightness outside the subspace, where a band has the share
-    `visible`; its precision is `trust`. It would be `pull` times `contrast` if stripes were nothing but gains.
+    `visible`; its precision is `trust`. It would be `pull` times `contrast` if stripes were only gains.
     """
     say, votes = (trust * pull * part.astype(np.float64) for part in (pull, slopes))
     total, weight = votes.sum(axis=0), say.sum(axis=0) + 1e-30
