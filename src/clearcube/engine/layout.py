@@ -21,9 +21,9 @@ LEAST_RETAINED, MOST_RETAINED = 8 << 20, 96 << 20
 
 WHOLE_VALUES = 1 << 23
 # A larger scene's sample is this share of it, within these bounds.
-SAMPLED_SHARE, FEWEST_VALUES, MOST_VALUES = 1 / 16, 4_300_000, 12_000_000
+SAMPLED_SHARE, FEWEST_VALUES, MOST_VALUES = 1 / 16, 5_500_000, 12_000_000
 FEWEST_PIXELS, MOST_PIXELS = 10_000, 1 << 19
-TILE, PICTURE_TILE, FEW_BANDS = 48, 128, 12
+TILE, PICTURE_TILE, FEW_BANDS = 38, 128, 12
 FEWEST_TILES = 4
 # A method without a halo needs no neighbours, and gains more from seeing every column's faults.
 SHORT_TILE, FEWEST_SAMPLE_ROWS = 3, 40

@@ -56,6 +56,7 @@ NOISE_CLIP = 5.0  # σ; keeps faults out of those images
 # Faults
 FEWEST_JUDGES = 128  # pixels; among fewer, each has too much say in what would predict it
 SPARE_WITNESSES = 5  # bands beyond the rank that must agree, since a few can agree by chance
+ORDINARY_PIXEL = 6.0  # times the noise variance; in a pixel that stays rougher, strays are its material
 RAREST_FAULT = 1e-7  # share of the values; puts the limit of a clean band near 6σ
 FAULT_WIDTH = 15.0  # σ over which faults are spread; the limit depends only on its logarithm
 CORE_REACH = 3.5  # σ within which the Gaussian core is measured
@@ -160,7 +161,8 @@ CHECK_BLUR = 2.0  # bands; what is smoother goes back whole, with a fifth of the
 # The result
 RESIDUAL_KEPT = (0.01, 0.25)  # shares: the least keeps the covariance invertible, the most costs 1 dB
 RESIDUAL_RANK = 85  # components; the share is the cube of the rank over this
-HIDDEN_SCENE = 0.35  # scene under the noise edge, as a share of the most that can hide there
+WRONG_CLASS = 1.2  # times the posterior variance, which takes a patch's class for certain
+HIDDEN_SCENE = 0.25  # scene under the noise edge, as a share of the most that can hide there
 KEPT_VARIANCE = 1e4  # σ² of a direction that must pass whole
 FEWEST_IMPULSES = 3  # that are named; noise alone gives less than one
 NAMED_GAIN, NAMED_STRIPES = 0.15, 0.1  # share of the offsets that names gains; σ that names a band

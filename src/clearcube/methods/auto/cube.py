@@ -218,7 +218,9 @@ class CubeModel(Model):
         """The posterior's, plus what lies `outside` the learned directions, and the scene that they miss."""
         subspace, bands = self.subspace, self.noise.size
         outside = outside + c.HIDDEN_SCENE * (bands / self.samples) ** 0.5 * (subspace.rank + 2) / bands
-        return band_matmul(variance, subspace.synthesis**2) + outside * asarray_like(variance, self.noise**2)
+        return band_matmul(variance, c.WRONG_CLASS * subspace.synthesis**2) + outside * asarray_like(
+            variance, self.noise**2
+        )
 
     def survey(self, strip: Strip) -> Survey:
         values, gaps = strip.values, any_of(strip.missing, *self._broken(strip))

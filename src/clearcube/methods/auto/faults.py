@@ -99,8 +99,11 @@ def impute(subspace: Subspace, spectra: Array, unknown: Array, steps: int) -> tu
 
 def find_faults(
     subspace: Subspace, mixture: FaultMixture, spectra: Array, gaps: Array | None
-) -> tuple[Array, Array]:
-    """The faults of (pixels, bands) centred spectra, and the spectra with these and the gaps imputed."""
+) -> tuple[Array, Array, Array]:
+    """The faults of (pixels, bands) centred spectra, and the spectra with these and the gaps imputed.
+
+    Last comes the mean squared discrepancy that each pixel is left with, which is about 1 for noise.
+    """
     xp, bands = namespace(spectra), spectra.shape[1]
     unit, per_core = asarray_like(spectra, subspace.unpredictable), asarray_like(spectra, 1 / mixture.core)
     per_limit = asarray_like(spectra, 1 / (mixture.core * mixture.limit))
@@ -142,8 +145,9 @@ def find_faults(
         state = (*state[:3], xp.ones_like(unknown[:, 0]))
         for _ in range(rounds):
             state = update_rows(state[3], partial(judge, worst_first), state, spectra, gaps)
-    filled, _, unknown, _ = state
-    return unknown if gaps is None else unknown & ~gaps, filled
+    filled, discrepancy, unknown, _ = state
+    discrepancy *= per_core
+    return unknown if gaps is None else unknown & ~gaps, filled, xp.vecdot(discrepancy, discrepancy) / bands
 
 
 def learn_mixture(

@@ -87,10 +87,12 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
         return Projection(centred, coefficients, rough, known, None)
 
     spectra, holes = take_pixels(centred, places), None if gaps is None else take_pixels(gaps, places)
-    flags, filled = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
+    flags, filled, rest = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
     shares = _shares(subspace)
 
-    def settle(spectra: Array, filled: Array, flags: Array, holes: Array, solid: Array) -> tuple[Array, ...]:
+    def settle(
+        spectra: Array, filled: Array, flags: Array, holes: Array, solid: Array, rest: Array
+    ) -> tuple[Array, ...]:
         # What neighbours continue, or what takes more bands than independent faults would, is scene.
         count = band_matmul(xp.astype(flags, spectra.dtype), np.ones((bands, 1)))[:, 0]
         # Nor is anything a fault if too few bands are left to say that the pixel is otherwise ordinary.
@@ -100,7 +102,7 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
             - count
             - (0 if holes is None else xp.sum(xp.astype(holes, count.dtype), axis=1))
         )
-        doubtful = (count > mixture.most_in_a_pixel) | (left < c.SPARE_WITNESSES)
+        doubtful = (count > mixture.most_in_a_pixel) | (left < c.SPARE_WITNESSES) | (rest > c.ORDINARY_PIXEL)
         rare = solid | (
             (mixture.improbable_runs(flags) | (flags & doubtful[:, None]))
             & ~_spikes(spectra if holes is None else xp.where(holes, filled, spectra))
@@ -113,7 +115,9 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
         rough = xp.where(lost[:, 1] > 0.75, xp.nan, rough)
         return filled, coefficients, rough, xp.maximum(1 - lost[:, 0], c.LEAST_KNOWN), flags, rare
 
-    settled = by_blocks(settle, spectra, filled, flags, holes, _solid(flags, places, rough.shape, mixture))
+    settled = by_blocks(
+        settle, spectra, filled, flags, holes, _solid(flags, places, rough.shape, mixture), rest
+    )
     for whole, part in zip((centred, coefficients, rough, known), settled, strict=False):
         put_pixels(whole, places, part)
     return Projection(centred, coefficients, rough, known, Repaired(places, spectra, *settled[4:]))
