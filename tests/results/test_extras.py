@@ -66,4 +66,4 @@ def test_a_bad_extra_output_is_refused_before_any_work(outputs, message, tmp_pat
 
 
 def test_the_fitted_models_halo_leaves_no_seam():
-    np.testing.assert_allclose(denoise(NOISY, memory="300KB").cube[4:], denoise(NOISY).cube[4:], atol=1e-5)
+    np.testing.assert_allclose(denoise(NOISY, memory="400KB").cube[4:], denoise(NOISY).cube[4:], atol=1e-5)

@@ -81,7 +81,7 @@ def test_what_is_missing_is_the_new_scenes_own(model):
 
 
 @pytest.mark.parametrize("needed", [False, True])
-@pytest.mark.parametrize("memory", [None, "300KB"])
+@pytest.mark.parametrize("memory", [None, "400KB"])
 def test_a_saved_model_surveys_a_scene_only_if_it_needs_to(needed, memory, monkeypatch):
     use_shrinking_method(monkeypatch)
     monkeypatch.setattr(Shrinking, "needs_survey", needed)

@@ -95,14 +95,13 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     ) -> tuple[Array, ...]:
         # What neighbours continue, or what takes more bands than independent faults would, is scene.
         count = band_matmul(xp.astype(flags, spectra.dtype), np.ones((bands, 1)))[:, 0]
-        # Nor is anything a fault if too few bands are left to say that the pixel is otherwise ordinary.
-        left = (
-            bands
-            - subspace.rank
-            - count
-            - (0 if holes is None else xp.sum(xp.astype(holes, count.dtype), axis=1))
+        # Nor is there evidence in a pixel that has no bands to spare, or is not otherwise ordinary.
+        gone = 0 if holes is None else xp.sum(xp.astype(holes, count.dtype), axis=1)
+        distance = band_matmul(subspace.project(filled) ** 2, 1 / (1 + subspace.signal[:, None]))[:, 0]
+        doubtful = (count > mixture.most_in_a_pixel) | (
+            bands - subspace.rank - count - gone < c.SPARE_WITNESSES
         )
-        doubtful = (count > mixture.most_in_a_pixel) | (left < c.SPARE_WITNESSES) | (rest > c.ORDINARY_PIXEL)
+        doubtful |= (rest > c.ORDINARY_PIXEL) | (distance > c.RARE_DISTANCE * subspace.signal.size)
         rare = solid | (
             (mixture.improbable_runs(flags) | (flags & doubtful[:, None]))
             & ~_spikes(spectra if holes is None else xp.where(holes, filled, spectra))
