@@ -5,7 +5,6 @@ import numpy as np
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.faults import wild
 from clearcube.methods.auto.scatter import take_pixels
 from clearcube.methods.auto.sensor import any_of
 from clearcube.methods.auto.stripes.lines import LineFamily
@@ -42,7 +41,21 @@ def shared_stripes(
     loadings = spectra @ subspace.analysis
     explained, total = np.sum(loadings**2, axis=0), np.sum((steps @ subspace.analysis) ** 2, axis=0)
     by_chance = (total - explained) * len(spectra) / max(samples - len(spectra), 1)
-    spectra -= loadings * np.minimum(by_chance / (explained + 1e-30), 1) @ subspace.synthesis
+    spectra -= (
+        loadings
+        * np.minimum((c.CHANCE_MARGIN * by_chance / (explained + 1e-30)) ** 2, 1)
+        @ subspace.synthesis
+    )
+    # What was dropped with that would show as stripes in the bands that have none, and they can give it back.
+    sigma = subspace.noise.sigma
+    scene, fitted = subspace.synthesis / sigma, spectra / sigma
+    for _ in range(c.STRIPE_ROUNDS * bool(len(spectra))):
+        power = np.sum((spectra / sigma) ** 2, axis=0)
+        weighted = scene / (power + c.QUIETEST_BAND * power.mean() + 1e-30)
+        doubt = np.diag(1 / (np.maximum(by_chance, 0) + 1e-9))
+        spectra = (
+            fitted - np.linalg.solve(weighted @ scene.T + doubt, weighted @ fitted.T).T @ scene
+        ) * sigma
     amplitudes = mean @ filters
     amplitudes -= np.median(amplitudes[weight > 0], axis=0)
     # What varies far more over the scene than from one line to the next is no stripe.
@@ -70,7 +83,7 @@ def place(
         for side in range(len(SIDES))
     ]
     # One value that is no measurement would decide a pixel's place.
-    struck = xp.any(any_of(wild(centred), gaps), axis=2)
+    struck = xp.any(any_of(abs(centred) > c.WILDEST_STRIPE, gaps), axis=2)
     for side, share in zip(SIDES, shares, strict=True):
         move = offset[(present + side) % len(offset)] - offset[present]
         centred -= xp.where(struck, 0.0, bounded(share, -1.0, 2.0))[..., None] * take_pixels(
