@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measuring import best_seconds, print_table, timed
+from measuring import print_table, timed
 from scipy import ndimage
 
 from clearcube import formats
@@ -30,7 +30,6 @@ from clearcube import formats
 COLS, BANDS = 1000, 200
 # Real scenes have 40 or more components above their noise, each weaker than the last.
 RANK, STRONGEST, WEAKEST = 50, 400, 1.5
-MNF_COMPONENTS = 30
 ROWS_AT_ONCE, FIELD = 45, 15
 INTERLEAVES = {"bil": (0, 2, 1), "bip": (0, 1, 2), "bsq": (2, 0, 1)}
 FORMATS = (*INTERLEAVES, "npy", "tif", "h5", "nc", "zarr")
@@ -83,15 +82,11 @@ def write_scene(folder: Path, rows: int, name: str) -> Path:
 
 
 def mnf_seconds(path: Path) -> float:
-    import spectral
-
-    def mnf(cube: np.ndarray) -> np.ndarray:
-        statistics = spectral.calc_stats(cube), spectral.noise_from_diffs(cube)
-        return spectral.mnf(*statistics).denoise(cube, num=MNF_COMPONENTS)
+    import yardstick
 
     logging.getLogger("spectral").setLevel(logging.ERROR)
     with formats.open(path) as image:
-        return best_seconds(mnf, np.asarray(image))
+        return yardstick.mnf_seconds(np.asarray(image))
 
 
 def copy_seconds(path: Path) -> float:

@@ -161,7 +161,7 @@ class CubeModel(Model):
             *seen.observations(subspace, scale), variance=wanted.uncertainty
         )
         # A pixel far out along a learned direction feels that direction's error, which is in its residual.
-        leverage = band_matmul(images**2, 1 / (1 + subspace.signal[:, None])) / self.samples
+        leverage = subspace.distance(images) / self.samples
         # Far beyond a leverage of one it was not in the sample, and the check can see that error.
         kept = xp.minimum(xp.minimum(leverage, 2 / (leverage + 1e-9)) ** 2 + self._residual_kept, 0.99)
 

@@ -97,7 +97,7 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
         count = band_matmul(xp.astype(flags, spectra.dtype), np.ones((bands, 1)))[:, 0]
         # Nor is there evidence in a pixel that has no bands to spare, or is not otherwise ordinary.
         gone = 0 if holes is None else xp.sum(xp.astype(holes, count.dtype), axis=1)
-        distance = band_matmul(subspace.project(filled) ** 2, 1 / (1 + subspace.signal[:, None]))[:, 0]
+        distance = subspace.distance(subspace.project(filled))[:, 0]
         doubtful = (count > mixture.most_in_a_pixel) | (
             bands - subspace.rank - count - gone < c.SPARE_WITNESSES
         )

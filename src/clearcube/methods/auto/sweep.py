@@ -129,7 +129,7 @@ def _learn_noise(
 
 def _pardon(seen: Projection, valid: np.ndarray) -> bool:
     """Put back the faults of bands in which they follow the scene: a wrong subspace would confirm itself."""
-    if seen.repaired is None:
+    if seen.repaired is None or not seen.repaired.faults.any():
         return False
     places, faults, measured = seen.repaired.places, seen.repaired.faults, seen.repaired.measured
     filled, table = take_pixels(seen.spectra, places), np.insert(seen.coefficients, 0, 1, axis=2)
@@ -159,14 +159,14 @@ def _candidates(sample: TileSample, state: Sweep, centred: np.ndarray) -> list[D
     if state.number > 1:
         return list(state.stripes)
     oblique = [direction for direction in state.stripes if direction.slope]
+    spectra = centred if state.noise is None else state.noise.projection.spectra
     if not oblique and (state.noise is None or state.noise.mixture.rate.mean() > c.DENSE_FAULTS / 10):
-        spectra = centred if state.noise is None else state.noise.projection.spectra
-        if state.noise is None and sample.gaps is not None:
-            spectra = np.where(sample.gaps, 0, centred)
-        noise = _noise_images(state.subspace, spectra, c.STRONGEST_COMPONENTS, c.RIDGE_CHANNELS)
+        known = (
+            np.where(sample.gaps, 0, spectra) if state.noise is None and sample.gaps is not None else spectra
+        )
+        noise = _noise_images(state.subspace, known, c.STRONGEST_COMPONENTS, c.RIDGE_CHANNELS)
         oblique = find_oblique(sample.tiled(noise * sample.valid[..., None]))
     segments = [replace(line, length=c.SEGMENT_LENGTH) for line in (COLUMNS, ROWS)]
-    spectra = centred if state.noise is None else state.noise.projection.spectra
     shares = [_steady_share(sample, state.subspace, spectra, each) for each in segments]
     # Noise that neighbouring pixels share is steady both ways.
     least = max(c.STEADY_IN_PARTS, c.STRIPED_RATIO * min(shares))

@@ -68,18 +68,18 @@ class PictureModel(Model):
         strength = wanted.strength * ("denoise" in wanted.steps)
         noise *= -strength
         noise += values if "destripe" in wanted.steps else filled
-        passing = np.zeros_like(self.precision)
         if wanted.keep is not None:
             kept = KeptSpectra.of(wanted.keep, self.precision)
             noise += kept.signal(filled - noise)
-            passing = kept.filters @ kept.spectra
         if replaced is not None and "repair" not in wanted.steps:
             flat, replaced = flat | replaced, None
         uncertainty = None
         if wanted.uncertainty:
             measured = (level[..., None] * asarray_like(values, self.noise)) ** 2
             variance = variance + (1 - strength) ** 2 * xp.abs(measured - variance)
-            variance += strength**2 * band_matmul(measured, passing**2)
+            if wanted.keep is not None:
+                passing = asarray_like(values, kept.variance(np.diag(self.noise**2)))
+                variance += (strength * level[..., None]) ** 2 * passing
             if replaced is not None:
                 variance = xp.where(replaced, variance + asarray_like(values, self.faults.own), variance)
             uncertainty = xp.sqrt(variance)

@@ -73,10 +73,13 @@ def estimate_stripes(
     # In units of the noise from here on.
     sigma = subspace.noise.sigma.astype(np.float32)
     along, vectors = np.linalg.eigh(profile.within.astype(np.float64) / weight.max(axis=1).sum())
-    along, strong = np.maximum(along - 1, c.FAINTEST_ALONG), vectors[:, along - 1 >= c.FAINT_ALONG]
-    plain = mean - mean @ (subspace.analysis @ strong) @ (strong.T @ subspace.synthesis)
-    roads = _roads(plain.astype(np.float32) / sigma, used) & (not lines.oblique)
-    ordinary = ~roads & (lines.oblique | ~_landmarks(mean, used))
+    roads, ordinary = np.zeros_like(used), np.ones_like(used)
+    if not lines.oblique:
+        strong = vectors[:, along - 1 >= c.FAINT_ALONG]
+        plain = mean - mean @ (subspace.analysis @ strong) @ (strong.T @ subspace.synthesis)
+        roads = _roads(plain.astype(np.float32) / sigma, used)
+        ordinary = ~roads & ~_landmarks(mean, used)
+    along = np.maximum(along - 1, c.FAINTEST_ALONG)
     coefficients = np.stack([mean, (halves[:, 0] - halves[:, 1]) / 2]) @ (subspace.analysis @ vectors)
     basis = vectors @ _scene_directions(along, coefficients, weight.max(axis=1) * ordinary + 1e-9, lines)
     analysis, synthesis = subspace.analysis @ basis, basis.T @ subspace.synthesis
@@ -169,8 +172,7 @@ def _own_stripes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What each band has that the others do not predict, and the variance of its dense part in each band."""
     none = np.zeros_like(stripes), np.zeros(stripes.shape[1])
-    before, after = (np.roll(stripes, side * 2 * lines.pitch, axis=0) for side in (1, -1))
-    proud = stripes - np.clip(stripes, np.minimum(before, after), np.maximum(before, after))
+    proud = _proud(stripes, 2 * lines.pitch)
     if not _has_evidence(proud[used], c.PROUD_VARIANCE * noise[used]):
         return none
     usual = np.median(noise[used], axis=0)
@@ -184,6 +186,12 @@ def _own_stripes(
     if not lines.oblique:
         stripes -= _continued(stripes, used, lines)
     return (stripes * (1 - noise / variance), dense) if _has_evidence(stripes[used], noise[used]) else none
+
+
+def _proud(profile: np.ndarray, lag: int) -> np.ndarray:
+    """How far each line lies outside the range of the lines `lag` before and after it."""
+    before, after = (np.roll(profile, side * lag, axis=0) for side in (1, -1))
+    return profile - np.clip(profile, np.minimum(before, after), np.maximum(before, after))
 
 
 def _has_evidence(stripes: np.ndarray, noise: np.ndarray) -> bool:
@@ -216,10 +224,8 @@ def _weighted_fit(
 
 def _continued(stripes: np.ndarray, used: np.ndarray, lines: LineFamily) -> np.ndarray:
     """What the lines beside it continue, which is scene."""
-    grouped, width = (
-        (stripes * used[:, None]).reshape(lines.groups, lines.count, -1),
-        c.WIDEST_STRIPE * lines.pitch + 1,
-    )
+    grouped = (stripes * used[:, None]).reshape(lines.groups, lines.count, -1)
+    width = c.WIDEST_STRIPE + 1
     mean, square = (ndimage.uniform_filter1d(part, width, axis=1) for part in (grouped, grouped**2))
     steady = ndimage.maximum_filter1d(mean**2 > c.STEADY_SHARE * square, width, axis=1)
     return (grouped * steady).reshape(stripes.shape)
@@ -235,10 +241,9 @@ def _roads(residual: np.ndarray, used: np.ndarray) -> np.ndarray:
 
 def _landmarks(mean: np.ndarray, used: np.ndarray) -> np.ndarray:
     """The few lines that stand far out with a smooth spectrum, which may be a material that the scene has."""
-    beside = np.stack([np.roll(mean, side, axis=0) for side in (2, -2)])
-    proud = mean - np.clip(mean, beside.min(axis=0), beside.max(axis=0))
+    proud = _proud(mean, 2)
     size = np.vecdot(proud, proud)
-    usual = np.median(np.sum((mean - beside[0]) ** 2, axis=1)[used])
+    usual = np.median(np.sum((mean - np.roll(mean, 2, axis=0)) ** 2, axis=1)[used])
     return (size > c.LANDMARK * usual) & (np.vecdot(proud[:, 1:], proud[:, :-1]) > c.SMOOTH_SPECTRUM * size)
 
 

@@ -73,7 +73,7 @@ def loud_stripes(steps: np.ndarray, found: np.ndarray, variance: np.ndarray, lin
 
 def power_across(stripes: np.ndarray, lines: LineFamily) -> np.ndarray:
     """(lines in a group, 1): the stripes' relative power spectrum. Resampling makes it other than flat."""
-    if lines.pitch == 1:
+    if not lines.oblique:
         return np.ones((lines.count, 1))
     power = np.mean(fft.dct(stripes.reshape(lines.groups, lines.count, -1), axis=1) ** 2, axis=(0, 2))
     return ndimage.uniform_filter1d(power, 9)[:, None] / (power.mean() + 1e-30)

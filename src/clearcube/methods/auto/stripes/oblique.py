@@ -49,10 +49,10 @@ def shared_stripes(
     # What was dropped with that would show as stripes in the bands that have none, and they can give it back.
     sigma = subspace.noise.sigma
     scene, fitted = subspace.synthesis / sigma, spectra / sigma
+    doubt = np.diag(1 / (np.maximum(by_chance, 0) + 1e-9))
     for _ in range(c.STRIPE_ROUNDS * bool(len(spectra))):
         power = np.sum((spectra / sigma) ** 2, axis=0)
         weighted = scene / (power + c.QUIETEST_BAND * power.mean() + 1e-30)
-        doubt = np.diag(1 / (np.maximum(by_chance, 0) + 1e-9))
         spectra = (
             fitted - np.linalg.solve(weighted @ scene.T + doubt, weighted @ fitted.T).T @ scene
         ) * sigma
