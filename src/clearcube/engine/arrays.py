@@ -73,8 +73,8 @@ def assign_result(target: Array, operation: str, first: Array, second: Array) ->
     target[...] = getattr(xp, operation)(xp.astype(first, target.dtype, copy=False), second)
 
 
-def bounded(array: Array, low: float, high: float) -> Array:
-    """`array` clipped. The `clip` of array-api-compat indexes by mask, which waits for the device."""
+def bounded(array: Array, low: float, high: float = np.inf) -> Array:
+    """`array` clipped. NumPy's `maximum` is slower, and array-api-compat's `clip` waits for the device."""
     xp = namespace(array)
     return array.clip(low, high) if xp is np else xp.minimum(xp.maximum(array, low), high)
 

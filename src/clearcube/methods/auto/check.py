@@ -11,6 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace, zeros
+from clearcube.engine.reductions import band_any, band_max
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise
 from clearcube.methods.auto.pixel_noise import robust_spread
@@ -48,7 +49,7 @@ class NoiseCheck:
         beyond = zeros(evidence, (*evidence.shape[:2], len(c.CHECK_SIDES)), xp.bool)
         for index, sums in enumerate(_pooled(evidence)):
             over = xp.vecdot(sums, sums) > float(self.power[index])
-            over |= xp.any(xp.abs(sums) > asarray_like(sums, self.peak[index]), axis=2)
+            over |= band_any(xp.abs(sums) > asarray_like(sums, self.peak[index]))
             beyond[: over.shape[0], : over.shape[1], index] = over
         return beyond
 
@@ -69,7 +70,7 @@ class NoiseCheck:
             # The share rises from the limit, so that a small change in the data makes no pixel jump.
             share = bounded((size - 1) * c.CHECK_STEEPNESS, 0.0, 1.0)
             # Once a square is claimed, less evidence shows how far along the bands that reaches.
-            found = xp.max(share[:, :-1], axis=1, keepdims=True)
+            found = band_max(share[:, :-1])[:, None]
             share[:, :-1] = xp.where(size[:, :-1] > c.CHECK_EXTENT, found, 0.0)
             for each in slots if slots.size else ():
                 put_rows(claims, each, xp.maximum(share, xp.take(claims, asarray_like(claims, each), axis=0)))
@@ -111,7 +112,7 @@ def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid
         if sums.size:
             # Scene that lies under the noise edge makes some windows louder than others.
             usual = np.maximum(usual, robust_spread(sums, axis=0) / (1 + 2 * side / np.sqrt(len(sums))))
-            seen_peak = _tail(np.abs(sums / usual).max(axis=1))
+            seen_peak = _tail(band_max(np.abs(sums / np.float32(usual))))
             seen_power = _tail(np.sqrt(np.vecdot(sums, sums))) ** 2
         peak.append(usual * max(c.CHECK_SIGMAS, seen_peak))
         power.append(max((mean + c.CHECK_POWER_SIGMAS * spread) * side**2, seen_power))

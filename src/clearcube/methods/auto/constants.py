@@ -10,6 +10,7 @@ LOUDER_THAN_PICTURE = 1.2  # ratio of the two models' σ, beyond their sampling 
 FEWEST_PIXELS = 32  # with fewer, no covariance means anything
 FEWEST_KNOWN = 4  # bands that a pixel must have to show its noise
 PROBE_PIXELS = 2000  # enough for a band's noise to 2%
+MEDIAN_PIXELS = 700  # enough for a start of it, to 5%
 MOST_SWEEPS = 8  # real scenes settle in one to seven
 SWEEP_TOLERANCE = 0.06  # relative change of the noise levels, which is worth about 0.02 dB
 FRESH_CHANGE = 0.2  # the same, after which the kind of noise between bands is decided again

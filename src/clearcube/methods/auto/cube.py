@@ -89,9 +89,8 @@ class CubeModel(Model):
             if stripes is not None:
                 signal, stripes = signal + kept.signal(stripes), stripes - kept.signal(stripes)
         flat = find_flat_pixels(values)
-        rough = xp.where(flat, xp.nan, seen.roughness)
-        scale = self.pixel_noise.scale(rough)
-        cube, images, variance = self._denoise(seen, scale, self.pixel_noise.loudest(rough, scale), wanted)
+        scale, loudest = self.pixel_noise.scales(xp.where(flat, xp.nan, seen.roughness))
+        cube, images, variance = self._denoise(seen, scale, loudest, wanted)
 
         replaced = any_of(broken, seen.faults)
         if wanted.keep is not None:

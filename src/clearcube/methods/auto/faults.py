@@ -3,13 +3,14 @@
 discrepancy ~ (1 − rate) · N(0, core² · spread² · (1 + slope · prediction)) + rate · Uniform
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 from scipy import special
 
-from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace
+from clearcube.engine.reductions import band_any, band_count, band_max, pixel_count
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.scatter import update_rows
 from clearcube.methods.auto.sensor import any_of
@@ -39,6 +40,12 @@ class FaultMixture:
         """Independent faults are all but never more; what strays in more bands than that is scene."""
         return max(float(np.ceil(special.pdtrik(1 - c.CHANCE, self.rate.sum() + 1e-9))), c.WIDEST_IMPULSE)
 
+    def variance(self, prediction: Array) -> Array:
+        """The noise's at each predicted value, in units of `core`²."""
+        growth = prediction * asarray_like(prediction, self.slope)
+        growth += 1
+        return bounded(growth, 1.0)
+
     def improbable_runs(self, flags: Array) -> Array:
         """The flags that adjacent bands share, over more bands than independent faults would."""
         found, runs, chance = namespace(flags).zeros_like(flags), flags, self.rate
@@ -58,7 +65,7 @@ def wild(spectra: Array) -> Array:
     size, bands = abs(spectra), spectra.shape[-1]
     # With few bands, an impulse must not raise the limit past itself.
     level = band_matmul(size, np.full((bands, 1), min(c.WILD / bands, 0.5)))
-    return size > namespace(spectra).maximum(level, c.WILD)
+    return size > bounded(level, c.WILD)
 
 
 def impute(subspace: Subspace, spectra: Array, unknown: Array, steps: int) -> tuple[Array, Array]:
@@ -81,7 +88,7 @@ def impute(subspace: Subspace, spectra: Array, unknown: Array, steps: int) -> tu
             curvature = xp.vecdot(direction, image)[:, None]
             length = xp.where(
                 curvature > 1e-5 * xp.vecdot(direction, direction)[:, None], left, 0.0
-            ) / xp.maximum(curvature, 1e-20)
+            ) / bounded(curvature, 1e-20)
             move *= length
             image *= length
             spectra -= move
@@ -100,16 +107,17 @@ def impute(subspace: Subspace, spectra: Array, unknown: Array, steps: int) -> tu
 def find_faults(
     subspace: Subspace, mixture: FaultMixture, spectra: Array, gaps: Array | None
 ) -> tuple[Array, Array, Array]:
-    """The faults of (pixels, bands) centred spectra, and the spectra with these and the gaps imputed.
-
-    Last comes the mean squared discrepancy that each pixel is left with, which is about 1 for noise.
-    """
+    """The faults of (pixels, bands) centred spectra, the spectra with these and the gaps imputed, and the
+    discrepancies that are left."""
     xp, bands = namespace(spectra), spectra.shape[1]
     unit, per_core = asarray_like(spectra, subspace.unpredictable), asarray_like(spectra, 1 / mixture.core)
     per_limit = asarray_like(spectra, 1 / (mixture.core * mixture.limit))
 
-    def refill(filled: Array, _: Array, spectra: Array, unknown: Array) -> tuple[Array, ...]:
-        return impute(subspace, xp.where(unknown, filled, spectra), unknown, c.FAULT_STEPS)
+    def refill(_: Array, __: Array, prediction: Array, spectra: Array, unknown: Array) -> tuple[Array, ...]:
+        # A lone fault is exactly its prediction, and needs no step.
+        filled = spectra * ~unknown
+        filled += prediction * unknown
+        return impute(subspace, filled, unknown, c.FAULT_STEPS)
 
     def judge(
         worst_first: bool,
@@ -120,34 +128,33 @@ def find_faults(
         spectra: Array,
         gaps: Array,
     ) -> tuple[Array, ...]:
-        prediction = filled - discrepancy * unit
-        excess = xp.abs(spectra - prediction)
+        prediction = discrepancy * -unit
+        prediction += filled
+        excess = spectra - prediction
         excess *= per_limit / unit
+        excess *= excess
         if mixture.slope.any():
-            excess /= xp.sqrt(xp.maximum(1 + prediction * asarray_like(spectra, mixture.slope), 1.0))
+            excess /= mixture.variance(prediction)
         good = discrepancy * per_core
-        known = bands - band_matmul(xp.astype(before, spectra.dtype), np.ones((bands, 1)))
-        spread = xp.sqrt(xp.vecdot(good, good)[:, None] / xp.maximum(known, 1.0))
+        spread = xp.vecdot(good, good) / bounded(bands - band_count(before), 1.0)
         if worst_first:
             # Faults not yet found leak into every band, so the worst go first, whatever the spread.
-            worst = xp.max(xp.abs(discrepancy) * per_limit, axis=1, keepdims=True)
-            spread = xp.minimum(spread, c.WORST_FIRST * worst)
-        unknown = any_of(excess > xp.maximum(spread, 1.0), gaps)
-        changed = xp.any(unknown != before, axis=1)
-        return *update_rows(changed, refill, (filled, discrepancy), spectra, unknown), unknown, changed
+            good *= per_limit / per_core
+            good *= good
+            spread = xp.minimum(spread, c.WORST_FIRST**2 * band_max(good))
+        unknown = any_of(excess > bounded(spread, 1.0)[:, None], gaps)
+        changed = band_any(unknown != before)
+        refilled = update_rows(changed, refill, (filled, discrepancy), prediction, spectra, unknown)
+        return *refilled, unknown, changed
 
     unknown: Array = any_of(wild(spectra), gaps)
-    state: tuple[Array, ...] = (
-        *impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.GAP_STEPS),
-        unknown,
-    )
+    state: tuple[Array, ...] = (*impute(subspace, spectra * ~unknown, unknown, c.GAP_STEPS), unknown)
     for worst_first, rounds in zip((True, False), c.FAULT_ROUNDS, strict=True):
         state = (*state[:3], xp.ones_like(unknown[:, 0]))
         for _ in range(rounds):
             state = update_rows(state[3], partial(judge, worst_first), state, spectra, gaps)
     filled, discrepancy, unknown, _ = state
-    discrepancy *= per_core
-    return unknown if gaps is None else unknown & ~gaps, filled, xp.vecdot(discrepancy, discrepancy) / bands
+    return unknown if gaps is None else unknown & ~gaps, filled, discrepancy
 
 
 def learn_mixture(
@@ -158,31 +165,30 @@ def learn_mixture(
     rate: np.ndarray | None,
 ) -> FaultMixture:
     """From the (pixels, bands) discrepancies of a sample, faults included. No core is under `least`."""
-    size = np.abs(discrepancy) * present
-    core = np.maximum(median_present(size, present, axis=0) * 1.4826, least)
-    spread = np.maximum(median_present(size / core, present, axis=1) * 1.4826, 1e-3)[:, None]
-    size /= np.maximum(spread / np.median(spread) / (1 + 2 / np.sqrt(size.shape[1])), 1)
+    power, few = discrepancy**2, np.s_[:: len(present) // c.MEDIAN_PIXELS + 1]
+    power *= present
+    core = np.maximum(median_present(power[few].T, present[few].T) ** 0.5 * 1.4826, least)
+    loudness = np.maximum(median_present(power / np.float32(core**2), present), 1e-6)
+    loudness /= np.median(loudness) * (1 + 2 / len(core) ** 0.5) ** 2
+    power /= bounded(loudness, 1.0)[:, None]
     if rate is None:
-        rate = np.count_nonzero(size > c.CORE_REACH * core, axis=0) / np.maximum(present.sum(axis=0), 1)
+        rate = pixel_count(power > np.float32((c.CORE_REACH * core) ** 2)) / pixel_count(present).clip(1)
         rate *= rate > c.DENSE_FAULTS
-    mixture = FaultMixture(core, np.zeros(core.size), rate)
+    mixture, ones = FaultMixture(core, np.zeros(core.size), rate), np.ones(len(power), np.float32)
+    limit = np.minimum(mixture.limit, c.CORE_REACH)
+    # The variance of a Gaussian that is cut off at the limit.
+    cut = 1 - limit * np.sqrt(2 / np.pi) * np.exp(-(limit**2) / 2) / special.erf(limit / np.sqrt(2))
     for _ in range(2):
-        limit = np.minimum(mixture.limit, c.CORE_REACH)
-        variance = np.maximum(1 + prediction * mixture.slope.astype(np.float32), 1)
-        squares = size**2 / variance
-        inside = present & (squares < (limit * core) ** 2)
-        count = np.maximum(inside.sum(axis=0), 1)
-        squares *= inside
-        # The variance of a Gaussian that is cut off at the limit.
-        cut = 1 - limit * np.sqrt(2 / np.pi) * np.exp(-(limit**2) / 2) / special.erf(limit / np.sqrt(2))
-        core = np.maximum(np.sqrt(squares.sum(axis=0) / count / cut), least)
-        squares *= variance / (core**2).astype(np.float32)
-        level = (prediction - (prediction * inside).sum(axis=0) / count) * inside
+        squares = power / mixture.variance(prediction) if mixture.slope.any() else power
+        inside = (present & (squares < np.float32((limit * core) ** 2))).astype(np.float32)
+        count = np.maximum(ones @ inside, 1)
+        core = np.maximum(np.sqrt(np.einsum("pb,pb->b", squares, inside) / count / cut), least)
+        level = prediction - np.einsum("pb,pb->b", prediction, inside) / count
+        level *= inside
         lever = np.maximum(np.einsum("pb,pb->b", level, level), 1e-12)
-        slope = np.einsum("pb,pb->b", level, squares) / lever
-        slope *= slope > 4 * np.sqrt(2 / lever)
-        mixture = FaultMixture(core, slope, rate)
-    return mixture if len(size) >= c.FEWEST_JUDGES else FaultMixture(core, slope, 0 * rate, judges=False)
+        slope = np.einsum("pb,pb->b", level, power) / lever / core**2
+        mixture = FaultMixture(core, slope * (slope > 4 * np.sqrt(2 / lever)), rate)
+    return mixture if len(power) >= c.FEWEST_JUDGES else replace(mixture, rate=0 * rate, judges=False)
 
 
 def fault_rate(flagged: np.ndarray, present: np.ndarray, mixture: FaultMixture) -> np.ndarray:
@@ -190,8 +196,8 @@ def fault_rate(flagged: np.ndarray, present: np.ndarray, mixture: FaultMixture) 
     return np.maximum(flagged / np.maximum(present, 1) - special.erfc(mixture.limit / np.sqrt(2)), 0)
 
 
-def median_present(values: np.ndarray, present: np.ndarray, axis: int) -> np.ndarray:
-    """`values` are 0 where not present, and never negative."""
-    ordered, length = np.sort(values, axis=axis), values.shape[axis]
-    middle = length - (present.sum(axis=axis, keepdims=True) + 1) // 2
-    return np.take_along_axis(ordered, np.minimum(middle, length - 1), axis=axis).squeeze(axis)
+def median_present(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Of each row. `values` are 0 where not present, and never negative."""
+    ordered, length = np.sort(values, axis=1), values.shape[1]
+    middle = length - (band_count(present).astype(np.intp) + 1) // 2
+    return ordered[np.arange(len(ordered)), np.minimum(middle, length - 1)]

@@ -23,7 +23,7 @@ def noise_findings(
     autocorrelation: np.ndarray,
 ) -> list[Finding]:
     """Faults with their bands, then the ways in which the noise is not plain."""
-    impulses = sample.count(seen.faults)
+    impulses = seen.count_faults(sample.valid)
     in_bands = {
         "dead lines": np.zeros(0) if sample.dead is None else sample.dead.any(axis=(0, 1)),
         "stuck values": ~np.isnan(sample.stuck).all(axis=0),

@@ -1,13 +1,18 @@
 """The noise across the image: a scale for each pixel, and a correlation between neighbours."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import mul
+from typing import TypeAlias
 
 import numpy as np
 from scipy import fft
 
-from clearcube.engine.arrays import Array, band_matmul, namespace
+from clearcube.engine.arrays import Array, bounded, namespace
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.prior.patches import mirrored
+
+Groups: TypeAlias = tuple[tuple[tuple[int, int], ...], ...]
 
 REACH = 2
 NEIGHBOURS = (
@@ -44,32 +49,28 @@ class PixelNoise:
     def uneven(self) -> bool:
         return bool(self.own_share or self.weights.any())
 
-    def scale(self, rough: Array) -> Array:
-        """(rows, cols): each pixel's standard deviation. `rough` is NaN where a pixel says nothing."""
-        xp = namespace(rough)
-        if not self.uneven:
-            return xp.ones_like(rough)
-        own = _logarithm(rough, self.typical)
-        expected = band_matmul(neighbour_medians(own), self.weights[:, None])[..., 0]
-        departure = xp.minimum(xp.maximum(own - expected, -self.own_limit), self.own_limit)
-        return xp.minimum(
-            xp.exp((expected + self.own_share * departure + self.offset) / 2), self._ceiling(rough)
+    def scales(self, rough: Array) -> tuple[Array, Array]:
+        """(rows, cols): each pixel's standard deviation, and the largest that there is evidence of.
+
+        That is its own, if its neighbours are nearly as loud. `rough` is NaN where a pixel says nothing.
+        """
+        xp, variance = namespace(rough), self.variance(rough)
+        near, far = (
+            c.LOUDER_THAN_NEIGHBOURS * reduce(xp.maximum, neighbour_medians(variance, step=step))
+            for step in (1, c.OBJECT_SIDE)
         )
+        ceiling, scale = xp.sqrt(bounded(far, self.highest**2)), xp.ones_like(rough)
+        if self.uneven:
+            own = _logarithm(rough, self.typical)
+            expected = sum(map(mul, self.weights.tolist(), neighbour_medians(own)))
+            departure = bounded(own - expected, -self.own_limit, self.own_limit)
+            scale = xp.minimum(xp.exp((expected + self.own_share * departure + self.offset) / 2), ceiling)
+        return scale, xp.maximum(scale, xp.minimum(xp.sqrt(bounded(xp.minimum(variance, near), 0.0)), ceiling))
 
     def variance(self, rough: Array) -> Array:
         """What each pixel's roughness says of its noise by itself; 0 where it says nothing."""
         xp = namespace(rough)
         return xp.where(xp.isnan(rough), 0.0, rough * float(np.exp(self.offset) / self.typical))
-
-    def loudest(self, rough: Array, scale: Array) -> Array:
-        """The largest scale with evidence: a pixel's own, if its neighbours are nearly as loud."""
-        xp, own = namespace(rough), self.variance(rough)
-        supported = xp.minimum(own, c.LOUDER_THAN_NEIGHBOURS * xp.max(neighbour_medians(own), axis=2))
-        return xp.maximum(scale, xp.minimum(xp.sqrt(xp.maximum(supported, 0.0)), self._ceiling(rough)))
-
-    def _ceiling(self, rough: Array) -> Array:
-        xp, far = namespace(rough), neighbour_medians(self.variance(rough), c.OBJECT_SIDE)
-        return xp.sqrt(xp.maximum(c.LOUDER_THAN_NEIGHBOURS * xp.max(far, axis=2), self.highest**2))
 
 
 def learn_pixel_noise(rough: np.ndarray, halves: np.ndarray, places: np.ndarray) -> PixelNoise:
@@ -78,7 +79,7 @@ def learn_pixel_noise(rough: np.ndarray, halves: np.ndarray, places: np.ndarray)
     halves = halves * (probed / (halves.mean(axis=1) + 1e-30))[:, None]
     typical = float(np.exp(np.mean(np.log(np.maximum(probed, 1e-4)))))
     own = _logarithm(rough, typical)
-    near = neighbour_medians(own).reshape(-1, len(NEIGHBOURS))[places].astype(np.float64)
+    near = np.stack([image.ravel()[places] for image in neighbour_medians(own)], axis=1, dtype=np.float64)
     parts = _logarithm(halves, typical)
     parts -= parts.mean(axis=0)
     target = own.ravel()[places]
@@ -102,17 +103,16 @@ def robust_spread(values: np.ndarray, axis: int | None = None) -> np.ndarray:
     return 1.4826 * np.take(ordered, ordered.shape[axis or 0] // 2, axis=axis or 0)
 
 
-def neighbour_medians(image: Array, step: int = 1) -> Array:
-    """(rows, cols, 3): the median of each group of `NEIGHBOURS`, in steps of so many pixels."""
+def neighbour_medians(image: Array, groups: Groups = NEIGHBOURS, step: int = 1) -> list[Array]:
+    """For each group of four neighbours, in steps of so many pixels, the image of their median."""
     xp, (rows, cols), padded = namespace(image), image.shape, mirrored(image, REACH * step, REACH * step)
     medians = []
-    for group in NEIGHBOURS:
-        p, q, r, s = (
-            padded[i : i + rows, j : j + cols] for i, j in ((REACH + np.array(group)) * step).tolist()
-        )
+    for group in groups:
+        corners = (((REACH + i) * step, (REACH + j) * step) for i, j in group)
+        p, q, r, s = (padded[i : i + rows, j : j + cols] for i, j in corners)
         lower = xp.maximum(xp.minimum(p, q), xp.minimum(r, s))
         medians.append((lower + xp.minimum(xp.maximum(p, q), xp.maximum(r, s))) / 2)
-    return xp.stack(medians, axis=2)
+    return medians
 
 
 def autocorrelation(noise: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -134,4 +134,4 @@ def autocorrelation(noise: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 def _logarithm(rough: Array, typical: float) -> Array:
     xp = namespace(rough)
-    return xp.where(xp.isnan(rough), 0.0, xp.log(xp.maximum(rough / typical, c.QUIETEST_PIXEL)))
+    return xp.where(xp.isnan(rough), 0.0, xp.log(bounded(rough / typical, c.QUIETEST_PIXEL)))

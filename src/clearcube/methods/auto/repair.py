@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, assign, band_matmul, namespace, to_host, zeros
+from clearcube.engine.arrays import Array, asarray_like, assign, band_matmul, bounded, namespace, to_host, zeros
+from clearcube.engine.reductions import band_any, band_count, band_max, pixel_count
 from clearcube.engine.threads import by_blocks
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, find_faults, wild
-from clearcube.methods.auto.pixel_noise import neighbour_medians, roughness
-from clearcube.methods.auto.scatter import put_pixels, take_pixels
+from clearcube.methods.auto.pixel_noise import NEIGHBOURS, neighbour_medians, roughness
+from clearcube.methods.auto.scatter import put_pixels, take_pixels, update_rows
+from clearcube.methods.auto.sensor import any_of
 from clearcube.methods.auto.subspace import Subspace
 
 
@@ -48,6 +50,12 @@ class Projection:
         put_pixels(faults, self.repaired.places, self.repaired.faults)
         return faults
 
+    def count_faults(self, among: np.ndarray) -> np.ndarray:
+        """In each band, among these (rows, cols) pixels."""
+        if self.repaired is None:
+            return np.zeros(self.spectra.shape[2])
+        return pixel_count(self.repaired.faults[among.ravel()[self.repaired.places]])
+
     def observations(self, subspace: Subspace, scale: Array) -> tuple[Array, Array]:
         """The coefficients as the scene's plus noise, and that noise's scale.
 
@@ -75,51 +83,70 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
         rough = roughness(discrepancy, power)
         discrepancy *= per_limit
         discrepancy *= discrepancy
-        return coefficients, rough, power / usual, xp.max(discrepancy, axis=2)
+        return coefficients, rough, power / usual, band_max(discrepancy)
 
     coefficients, rough, power, worst = by_blocks(screen, centred)
     # A pixel is as loud as it seems only if its neighbours along a row or a column are loud too.
-    near = neighbour_medians(power)
-    suspect = worst > xp.maximum(xp.minimum(power, xp.maximum(near[..., 0], near[..., 1])), 1.0)
-    places = np.flatnonzero(to_host(suspect if gaps is None else suspect | xp.any(gaps, axis=2)))
+    suspect = worst > bounded(xp.minimum(power, xp.maximum(*neighbour_medians(power, NEIGHBOURS[:2]))), 1.0)
+    places = np.flatnonzero(to_host(suspect if gaps is None else suspect | band_any(gaps)))
     known = xp.ones_like(rough)
     if not places.size:
         return Projection(centred, coefficients, rough, known, None)
 
     spectra, holes = take_pixels(centred, places), None if gaps is None else take_pixels(gaps, places)
-    flags, filled, rest = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
-    shares = _shares(subspace)
-
-    def settle(
-        spectra: Array, filled: Array, flags: Array, holes: Array, solid: Array, rest: Array
-    ) -> tuple[Array, ...]:
-        # What neighbours continue, or what takes more bands than independent faults would, is scene.
-        count = band_matmul(xp.astype(flags, spectra.dtype), np.ones((bands, 1)))[:, 0]
-        # Nor is there evidence in a pixel that has no bands to spare, or is not otherwise ordinary.
-        gone = 0 if holes is None else xp.sum(xp.astype(holes, count.dtype), axis=1)
-        distance = subspace.distance(subspace.project(filled))[:, 0]
-        doubtful = (count > mixture.most_in_a_pixel) | (
-            bands - subspace.rank - count - gone < c.SPARE_WITNESSES
-        )
-        doubtful |= (rest > c.ORDINARY_PIXEL) | (distance > c.RARE_DISTANCE * subspace.signal.size)
-        rare = solid | (
-            (mixture.improbable_runs(flags) | (flags & doubtful[:, None]))
-            & ~_spikes(spectra if holes is None else xp.where(holes, filled, spectra))
-        )
-        assign(filled, spectra, where=rare)
-        flags = flags & ~rare
-        lost = band_matmul(xp.astype(flags if holes is None else flags | holes, spectra.dtype), shares)
-        coefficients = subspace.project(filled)
-        rough = roughness(subspace.discrepancy(filled, coefficients)) / xp.maximum(1 - lost[:, 1], 1e-3)
-        rough = xp.where(lost[:, 1] > 0.75, xp.nan, rough)
-        return filled, coefficients, rough, xp.maximum(1 - lost[:, 0], c.LEAST_KNOWN), flags, rare
-
-    settled = by_blocks(
-        settle, spectra, filled, flags, holes, _solid(flags, places, rough.shape, mixture), rest
-    )
-    for whole, part in zip((centred, coefficients, rough, known), settled, strict=False):
+    flags, filled, discrepancy = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
+    solid = _solid(flags, places, rough.shape, mixture)
+    settled = by_blocks(partial(_settle, subspace, mixture), spectra, holes, flags, filled, discrepancy, solid)
+    for whole, part in zip((centred, coefficients, rough, known), (filled, *settled), strict=False):
         put_pixels(whole, places, part)
-    return Projection(centred, coefficients, rough, known, Repaired(places, spectra, *settled[4:]))
+    return Projection(centred, coefficients, rough, known, Repaired(places, spectra, *settled[3:]))
+
+
+def _settle(
+    subspace: Subspace,
+    mixture: FaultMixture,
+    spectra: Array,
+    holes: Array | None,
+    flags: Array,
+    filled: Array,
+    discrepancy: Array,
+    solid: Array,
+) -> tuple[Array, ...]:
+    """Put back into `filled` the flagged values that are scene.
+
+    Returns the pixels' coefficients, their roughness, the share that is known, the faults and those values.
+    """
+    xp, bands = namespace(spectra), spectra.shape[1]
+    coefficients, count = subspace.project(filled), band_count(flags)
+    # What neighbours continue, or what takes more bands than independent faults would, is scene.
+    doubtful = count > mixture.most_in_a_pixel
+    # Nor is there evidence in a pixel that has no bands to spare, or is not otherwise ordinary.
+    doubtful |= bands - subspace.rank - count - (0 if holes is None else band_count(holes)) < c.SPARE_WITNESSES
+    doubtful |= band_matmul(discrepancy**2, mixture.core[:, None] ** -2)[:, 0] > c.ORDINARY_PIXEL * bands
+    doubtful |= subspace.distance(coefficients)[:, 0] > c.RARE_DISTANCE * subspace.signal.size
+    (rare,) = update_rows(
+        count > c.WIDEST_IMPULSE,
+        lambda rare, flags: (rare | mixture.improbable_runs(flags),),
+        (flags & doubtful[:, None],),
+        flags,
+    )
+
+    def put_back(
+        rare: Array, filled: Array, _: Array, __: Array, spectra: Array, holes: Array | None, solid: Array
+    ) -> tuple[Array, ...]:
+        rare = solid | (rare & ~_spikes(spectra if holes is None else xp.where(holes, filled, spectra)))
+        assign(filled, spectra, where=rare)
+        coefficients = subspace.project(filled)
+        return rare, filled, coefficients, subspace.discrepancy(filled, coefficients)
+
+    state = (rare, filled, coefficients, discrepancy)
+    rare, _, coefficients, discrepancy = update_rows(
+        band_any(rare | solid), put_back, state, spectra, holes, solid
+    )
+    flags = flags & ~rare
+    lost = band_matmul(xp.astype(any_of(flags, holes), spectra.dtype), _shares(subspace))
+    rough = xp.where(lost[:, 1] > 0.75, xp.nan, roughness(discrepancy) / bounded(1 - lost[:, 1], 1e-3))
+    return coefficients, rough, bounded(1 - lost[:, 0], c.LEAST_KNOWN), flags, rare
 
 
 def _spikes(spectra: Array) -> Array:

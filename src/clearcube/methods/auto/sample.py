@@ -7,6 +7,7 @@ import numpy as np
 
 from clearcube.engine.arrays import union_masks
 from clearcube.engine.contract import Strip
+from clearcube.engine.reductions import band_count, pixel_count
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.sensor import (
     at_levels,
@@ -47,7 +48,7 @@ class TileSample:
             ~find_flat_pixels(values),
         )
         if gaps is not None:
-            known = values.shape[2] - np.add.reduce(gaps.view(np.uint8), axis=2, dtype=np.uint16)
+            known = values.shape[2] - band_count(gaps)
             valid &= known >= max(known.max() / 3, c.FEWEST_KNOWN)
         return cls(values, tile_rows, stuck, dead, gaps, valid)
 
@@ -60,18 +61,13 @@ class TileSample:
     @cached_property
     def present(self) -> np.ndarray:
         """How many values of each band the valid pixels hold."""
-        return self.valid.sum() - self.count(self.gaps)
+        gaps = np.zeros(self.values.shape[2]) if self.gaps is None else pixel_count(self.gaps[self.valid])
+        return self.valid.sum() - gaps
 
     def probe(self, cube: np.ndarray | None) -> np.ndarray:
         """(places, bands) of a cube or of a mask."""
         shape = (self.places.size, self.values.shape[2])
         return np.zeros(shape, bool) if cube is None else cube.reshape(-1, shape[1])[self.places]
-
-    def count(self, mask: np.ndarray | None) -> np.ndarray:
-        """Each band's true values among the valid pixels."""
-        if mask is None:
-            return np.zeros(self.values.shape[2])
-        return np.add.reduce(mask[self.valid].view(np.uint8), axis=0, dtype=np.uint32).astype(float)
 
     def tiled(self, image: np.ndarray) -> np.ndarray:
         """With the tiles on a first axis."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from clearcube.engine.arrays import band_matmul
+from clearcube.engine.reductions import band_any
 from clearcube.engine.threads import by_blocks
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
@@ -19,8 +20,8 @@ def start_subspace(sample: TileSample, values: np.ndarray, known: np.ndarray | N
     Else from winsorised values. Those present are scaled up for the gaps, which adds noise but no bias.
     """
     centre, shares = np.zeros(values.shape[2], np.float32), sample.valid.astype(np.float32)
-    struck = by_blocks(lambda part: (wild(part).any(axis=2),), values)[0]
-    whole = sample.valid & ~struck & (sample.gaps is None or ~sample.gaps.any(axis=2))
+    struck = by_blocks(lambda part: (band_any(wild(part)),), values)[0]
+    whole = sample.valid & ~struck & (sample.gaps is None or ~band_any(sample.gaps))
     if whole.sum() >= c.WHOLE_SHARE * shares.sum():
         shares = whole.astype(np.float32)
     else:
@@ -60,7 +61,7 @@ def without_strays(centred: np.ndarray, sample: TileSample) -> np.ndarray:
         white = (filled - mean) / unit
         basis = descending_eigen(white.T @ white)[1][:, :rank]
         fit = white @ basis @ (basis.T * unit) + mean
-        spread = np.maximum(median_present(np.abs(values - fit) * ~gaps, ~gaps, axis=0) * 1.4826, c.QUIETEST)
+        spread = np.maximum(median_present((np.abs(values - fit) * ~gaps).T, ~gaps.T) * 1.4826, c.QUIETEST)
         filled = np.where(gaps | (np.abs(values - fit) > c.CORE_REACH * spread), fit, values)
 
     def cleaned(values: np.ndarray, gaps: np.ndarray | None) -> tuple[np.ndarray]:

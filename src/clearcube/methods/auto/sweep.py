@@ -65,7 +65,7 @@ def sweep(
 
     noise = _learn_noise(sample, subspace, mixture, centred)
     mixture, seen = noise.mixture, noise.projection
-    imputed = 1 - (sample.present - sample.count(seen.faults)) / valid.sum()
+    imputed = 1 - (sample.present - seen.count_faults(valid)) / valid.sum()
     # A pixel that is far rougher than its noise explains counts as one that is as loud.
     excess = noise.pixels.variance(seen.roughness) / (c.ROUGHEST_PIXEL * noise.scale**2)
     refitted = fit_subspace(
@@ -100,9 +100,12 @@ def _learn_faults(
     measured, gaps, unit = sample.probe(centred), sample.probe(sample.gaps), subspace.unpredictable
     faults = sample.probe(earlier.projection.faults if earlier else None)
     unknown, unit = gaps | faults | wild(measured), unit.astype(np.float32)
-    filled, discrepancy = impute(subspace, np.where(unknown, 0, measured), unknown, c.ROUGH_STEPS)
-    prediction = filled - discrepancy * unit
-    discrepancy = np.clip((measured - prediction) / unit, -1e6, 1e6)
+    filled, discrepancy = impute(subspace, measured * ~unknown, unknown, c.ROUGH_STEPS)
+    discrepancy *= unit
+    prediction = filled - discrepancy
+    measured -= prediction
+    measured /= unit
+    discrepancy = measured.clip(-1e6, 1e6)
     return learn_mixture(
         discrepancy, prediction, ~gaps, step / unit + 1e-3, earlier.mixture.rate if earlier else None
     )
@@ -115,11 +118,11 @@ def _learn_noise(
     valid = sample.valid
     seen = project(subspace, mixture, centred, sample.gaps)
     pardoned = _pardon(seen, valid)
-    mixture = replace(mixture, rate=fault_rate(sample.count(seen.faults), sample.present, mixture))
+    mixture = replace(mixture, rate=fault_rate(seen.count_faults(valid), sample.present, mixture))
     rough = np.where(valid, seen.roughness, np.nan)
     halves = np.array_split(subspace.discrepancy(sample.probe(seen.spectra)), 2, axis=1)
     pixels = learn_pixel_noise(rough, np.stack([roughness(half) for half in halves], axis=1), sample.places)
-    scale = pixels.scale(rough)
+    scale = pixels.scales(rough)[0]
     noise = _noise_images(subspace, seen.spectra, subspace.rank, c.CORRELATION_CHANNELS) / scale[..., None]
     noise /= noise[valid].std(axis=0) + 1e-30
     return NoiseFit(
@@ -132,14 +135,19 @@ def _pardon(seen: Projection, valid: np.ndarray) -> bool:
     if seen.repaired is None or not seen.repaired.faults.any():
         return False
     places, faults, measured = seen.repaired.places, seen.repaired.faults, seen.repaired.measured
-    filled, table = take_pixels(seen.spectra, places), np.insert(seen.coefficients, 0, 1, axis=2)
-    strays = np.where(faults & valid.ravel()[places, None], measured - filled, 0).clip(-c.WILD, c.WILD)
-    scene = table[valid].astype(np.float64)
-    along = take_pixels(table, places).T @ strays
-    explained = np.sum(along * (np.linalg.pinv(scene.T @ scene, hermitian=True) @ along), axis=0)
-    follows = explained > c.SYSTEMATIC * np.sum(strays**2, axis=0) + 1e-30
-    put_pixels(seen.spectra, places, np.where(faults & follows, measured, filled))
-    faults &= ~follows
+    strays = (measured - take_pixels(seen.spectra, places)).clip(-c.WILD, c.WILD)
+    strays *= faults & valid.ravel()[places, None]
+    scene = np.insert(seen.coefficients, 0, 1, axis=2) * valid[..., None]
+    table = scene.reshape(valid.size, -1)
+    moments, along = (table.T @ table).astype(np.float64), take_pixels(scene, places).T @ strays
+    moments += np.diag(1e-5 * np.diag(moments) + 1e-30)
+    explained = np.sum(along * np.linalg.solve(moments, along), axis=0)
+    follows = explained > c.SYSTEMATIC * np.einsum("pb,pb->b", strays, strays) + 1e-30
+    if follows.any():
+        put_pixels(
+            seen.spectra, places, np.where(faults & follows, measured, take_pixels(seen.spectra, places))
+        )
+        faults &= ~follows
     return bool(follows.any())
 
 
@@ -161,9 +169,7 @@ def _candidates(sample: TileSample, state: Sweep, centred: np.ndarray) -> list[D
     oblique = [direction for direction in state.stripes if direction.slope]
     spectra = centred if state.noise is None else state.noise.projection.spectra
     if not oblique and (state.noise is None or state.noise.mixture.rate.mean() > c.DENSE_FAULTS / 10):
-        known = (
-            np.where(sample.gaps, 0, spectra) if state.noise is None and sample.gaps is not None else spectra
-        )
+        known = spectra * ~sample.gaps if state.noise is None and sample.gaps is not None else spectra
         noise = _noise_images(state.subspace, known, c.STRONGEST_COMPONENTS, c.RIDGE_CHANNELS)
         oblique = find_oblique(sample.tiled(noise * sample.valid[..., None]))
     segments = [replace(line, length=c.SEGMENT_LENGTH) for line in (COLUMNS, ROWS)]

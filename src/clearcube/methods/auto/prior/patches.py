@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -57,9 +58,14 @@ def mirrored(images: Array, rows: int, cols: int) -> Array:
     """`images` with this many mirrored rows and columns on each side."""
     for axis, margin in enumerate((rows, cols)):
         if margin:
-            lines = np.pad(np.arange(images.shape[axis]), margin, mode="reflect")
+            lines = _reflected(images.shape[axis], margin)
             images = namespace(images).take(images, asarray_like(images, lines), axis=axis)
     return images
+
+
+@lru_cache(64)
+def _reflected(length: int, margin: int) -> np.ndarray:
+    return np.pad(np.arange(length), margin, mode="reflect")
 
 
 def by_pieces(
