@@ -44,6 +44,16 @@ def to_host_numbers(*scalars: Array) -> list[Any]:
     return to_host(xp.stack([xp.astype(scalar, scalars[0].dtype) for scalar in scalars])).tolist()
 
 
+def to_host_together(*arrays: Array) -> list[np.ndarray]:
+    """Arrays of one type as NumPy arrays, for one wait on their device."""
+    if isinstance(arrays[0], np.ndarray):
+        return list(arrays)
+    xp = namespace(arrays[0])
+    packed = to_host(xp.concat([xp.reshape(array, (-1,)) for array in arrays]))
+    parts = np.split(packed, np.cumsum([array.size for array in arrays[:-1]], dtype=np.intp))
+    return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
+
+
 def native(array: Array) -> Array:
     """`array` as numbers; from NumPy, contiguous and in native byte order."""
     if isinstance(array, np.ndarray):
@@ -77,6 +87,11 @@ def bounded(array: Array, low: float, high: float = np.inf) -> Array:
     """`array` clipped. NumPy's `maximum` is slower, and array-api-compat's `clip` waits for the device."""
     xp = namespace(array)
     return array.clip(low, high) if xp is np else xp.minimum(xp.maximum(array, low), high)
+
+
+def masked(values: Array, kept: Array) -> Array:
+    """Finite `values` with zeros outside the mask `kept`. A product is several times as fast as `where`."""
+    return values * (kept if isinstance(kept, np.ndarray) else namespace(kept).astype(kept, values.dtype))
 
 
 def asarray_like(block: Array, host: np.ndarray) -> Array:

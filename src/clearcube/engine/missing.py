@@ -58,12 +58,13 @@ class MissingRule:
     def gaps(self, values: Array, mask: Array | None) -> Gaps:
         """All but the border. A clean block costs its two extremes, and a device is waited for twice."""
         xp, bands = namespace(values), values.shape[2]
+        extremes = xp.min(values), xp.max(values)
         # A pixel of zeros shows in any band that is not missing there.
         probes = [
             xp.any(values[:, :, bands // 4 :: bands // 2 + 1] == 0),
             *([] if mask is None else [xp.any(mask)]),
         ]
-        low, high, some_zero, *masked = to_host_numbers(xp.min(values), xp.max(values), *probes)
+        low, high, some_zero, *masked = to_host_numbers(*extremes, *probes)
         found = [mask] if any(masked) else []
         if not math.isfinite(high - low):
             found.append(~xp.isfinite(values))

@@ -1,4 +1,4 @@
-"""Reduce each spectrum to one number. NumPy's own reductions take three to five times as long on short rows."""
+"""Reduce each spectrum to one number. NumPy's own reductions take several times as long on short rows."""
 
 import numpy as np
 

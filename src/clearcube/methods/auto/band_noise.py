@@ -6,6 +6,7 @@ all of the noise and little of the scene, give the start and tell shared noise f
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,9 @@ from scipy import linalg, ndimage
 
 from clearcube.linalg.rank import descending_eigen, noise_edge
 from clearcube.methods.auto import constants as c
+
+# (lags, frequencies): from the correlations between bands to their power spectrum.
+_WAVES = np.cos(np.outer(np.arange(1, c.MOST_LAGS + 1), np.linspace(0, np.pi, 257)))
 
 
 @dataclass(frozen=True)
@@ -27,18 +31,19 @@ class BandNoise:
 
     @cached_property
     def correlation(self) -> np.ndarray:
-        return linalg.toeplitz(np.r_[self._diagonals, np.zeros(self.sigma.size)][: self.sigma.size])
+        band = np.arange(self.sigma.size)
+        return np.append(self.diagonals, 0).take(np.abs(band - band[:, None]), mode="clip")
 
     @cached_property
-    def _diagonals(self) -> np.ndarray:
-        """The lags are lowered, if need be, so that no direction is free of noise."""
-        spectrum = 2 * np.fft.rfft(np.r_[0.5, self.lags], 512).real
-        return np.r_[1, self.lags / (1 + max(c.WHITE_FLOOR - spectrum.min(), 0))]
+    def diagonals(self) -> np.ndarray:
+        """Of the correlation. The lags are lowered, if need be, so that no direction is free of noise."""
+        least = 1 + 2 * (self.lags @ _WAVES[: self.lags.size]).min()
+        return np.append(1, self.lags / (1 + max(c.WHITE_FLOOR - least, 0)))
 
     def solve(self, spectra: np.ndarray) -> np.ndarray:
         """Σ⁻¹ times (bands, count) spectra."""
-        banded, sigma = np.repeat(self._diagonals[:, None], self.sigma.size, axis=1), self.sigma[:, None]
-        return linalg.solveh_banded(banded, spectra / sigma, lower=True, check_finite=False) / sigma
+        banded, sigma = np.repeat(self.diagonals[:, None], self.sigma.size, axis=1), self.sigma[:, None]
+        return linalg.lapack.dpbsv(banded, spectra / sigma, lower=True)[1] / sigma
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -132,10 +137,8 @@ def _factor_analysis(
         update, before = _new_lags if noise.lags.size else _new_levels, noise
         noise = update(covariance, samples, noise, spectrum.filters[:, : min(spectrum.above(edge), most)])
         moved = np.abs(np.log(noise.sigma / before.sigma))
-        if (
-            max(moved.mean(), moved.max() / 10, np.abs(noise.correlation[0] - before.correlation[0]).max())
-            < c.NOISE_TOLERANCE
-        ):
+        shifts = (abs(new - old) for new, old in zip_longest(noise.diagonals, before.diagonals, fillvalue=0))
+        if max(moved.mean(), moved.max() / 10, *shifts) < c.NOISE_TOLERANCE:
             break
         spectrum = noise.whiten(covariance)
     return spectrum
@@ -162,20 +165,19 @@ def _new_levels(covariance: np.ndarray, samples: float, noise: BandNoise, filter
 def _new_lags(covariance: np.ndarray, samples: float, noise: BandNoise, filters: np.ndarray) -> BandNoise:
     """Steps of EM: the residual shows the noise outside the components, and the model fills in the rest."""
     spectra, bands = noise.covariance @ filters, len(covariance)
+    reach = np.arange(min(c.MOST_LAGS, bands // 8) + 1)
+    later = np.arange(bands) + reach[:, None]
+    inside, later = later < bands, later % bands
+    # A band that is far quieter than those that it shares its noise with has slid into a component.
+    quietest = c.QUIETEST_SHARER * ndimage.median_filter(noise.sigma, c.NEARBY_BANDS, mode="mirror")
     for _ in range(c.LAG_ROUNDS):
         filters = noise.solve(spectra)
         hidden, seen = spectra @ np.linalg.inv(spectra.T @ filters), covariance @ filters
         explained = (seen - hidden @ (filters.T @ seen) / 2) @ hidden.T
         completed = (covariance - explained - explained.T) * (samples / max(samples - filters.shape[1], 1))
         completed += hidden @ spectra.T
-        sigma = np.sqrt(np.maximum(np.diag(completed), c.QUIETEST**2))
-        # A band that is far quieter than those that it shares its noise with has slid into a component.
-        sigma = np.maximum(
-            sigma, c.QUIETEST_SHARER * ndimage.median_filter(sigma, c.NEARBY_BANDS, mode="mirror")
-        )
-        reach = range(1, min(c.MOST_LAGS, bands // 8) + 1)
-        lags = np.array(
-            [completed.diagonal(lag) @ (1 / (sigma[lag:] * sigma[:-lag])) / (bands - lag) for lag in reach]
-        )
-        noise = BandNoise(sigma, lags[: np.argmax(np.r_[lags * np.sign(lags[:1]), 0] < c.WEAKEST_LAG)])
+        diagonals = completed[later[0], later]
+        sigma = np.maximum(np.sqrt(np.maximum(diagonals[0], c.QUIETEST**2)), quietest)
+        lags = ((diagonals * inside / sigma[later]) @ (1 / sigma) / (bands - reach))[1:]
+        noise = BandNoise(sigma, lags[: np.argmax(np.append(lags * np.sign(lags[:1]), 0) < c.WEAKEST_LAG)])
     return noise

@@ -12,9 +12,9 @@ from scipy import ndimage
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace, zeros
 from clearcube.engine.reductions import band_any, band_max
+from clearcube.linalg.medians import robust_spread
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise
-from clearcube.methods.auto.pixel_noise import robust_spread
 from clearcube.methods.auto.prior.patches import window_sums
 from clearcube.methods.auto.scatter import put_rows
 

@@ -9,8 +9,9 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import special
 
-from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, masked, namespace
 from clearcube.engine.reductions import band_any, band_count, band_max, pixel_count
+from clearcube.linalg.medians import median_present
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.scatter import update_rows
 from clearcube.methods.auto.sensor import any_of
@@ -115,8 +116,8 @@ def find_faults(
 
     def refill(_: Array, __: Array, prediction: Array, spectra: Array, unknown: Array) -> tuple[Array, ...]:
         # A lone fault is exactly its prediction, and needs no step.
-        filled = spectra * ~unknown
-        filled += prediction * unknown
+        filled = masked(spectra, ~unknown)
+        filled += masked(prediction, unknown)
         return impute(subspace, filled, unknown, c.FAULT_STEPS)
 
     def judge(
@@ -148,7 +149,7 @@ def find_faults(
         return *refilled, unknown, changed
 
     unknown: Array = any_of(wild(spectra), gaps)
-    state: tuple[Array, ...] = (*impute(subspace, spectra * ~unknown, unknown, c.GAP_STEPS), unknown)
+    state: tuple[Array, ...] = (*impute(subspace, masked(spectra, ~unknown), unknown, c.GAP_STEPS), unknown)
     for worst_first, rounds in zip((True, False), c.FAULT_ROUNDS, strict=True):
         state = (*state[:3], xp.ones_like(unknown[:, 0]))
         for _ in range(rounds):
@@ -194,10 +195,3 @@ def learn_mixture(
 def fault_rate(flagged: np.ndarray, present: np.ndarray, mixture: FaultMixture) -> np.ndarray:
     """Each band's share of faults, from its counts of flagged and present values, less the false alarms."""
     return np.maximum(flagged / np.maximum(present, 1) - special.erfc(mixture.limit / np.sqrt(2)), 0)
-
-
-def median_present(values: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """Of each row. `values` are 0 where not present, and never negative."""
-    ordered, length = np.sort(values, axis=1), values.shape[1]
-    middle = length - (band_count(present).astype(np.intp) + 1) // 2
-    return ordered[np.arange(len(ordered)), np.minimum(middle, length - 1)]

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import fft
 
 from clearcube.engine.arrays import Array, bounded, namespace
+from clearcube.linalg.medians import robust_spread
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.prior.patches import mirrored
 
@@ -65,7 +66,9 @@ class PixelNoise:
             expected = sum(map(mul, self.weights.tolist(), neighbour_medians(own)))
             departure = bounded(own - expected, -self.own_limit, self.own_limit)
             scale = xp.minimum(xp.exp((expected + self.own_share * departure + self.offset) / 2), ceiling)
-        return scale, xp.maximum(scale, xp.minimum(xp.sqrt(bounded(xp.minimum(variance, near), 0.0)), ceiling))
+        return scale, xp.maximum(
+            scale, xp.minimum(xp.sqrt(bounded(xp.minimum(variance, near), 0.0)), ceiling)
+        )
 
     def variance(self, rough: Array) -> Array:
         """What each pixel's roughness says of its noise by itself; 0 where it says nothing."""
@@ -95,12 +98,6 @@ def learn_pixel_noise(rough: np.ndarray, halves: np.ndarray, places: np.ndarray)
         return PixelNoise(typical, np.zeros_like(weights), 0.0, 0.0, 0.0, c.LOUDEST_MARGIN)
     offset = -float(np.log(np.mean(np.exp(logs))))
     return PixelNoise(typical, weights, share, float(limit), offset, float(np.exp((top + offset) / 2)))
-
-
-def robust_spread(values: np.ndarray, axis: int | None = None) -> np.ndarray:
-    """The standard deviation about zero that the median size implies."""
-    ordered = np.sort(np.abs(values), axis=axis)
-    return 1.4826 * np.take(ordered, ordered.shape[axis or 0] // 2, axis=axis or 0)
 
 
 def neighbour_medians(image: Array, groups: Groups = NEIGHBOURS, step: int = 1) -> list[Array]:

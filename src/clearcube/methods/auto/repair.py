@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, assign, band_matmul, bounded, namespace, to_host, zeros
+from clearcube.engine.arrays import (
+    Array,
+    asarray_like,
+    assign,
+    band_matmul,
+    bounded,
+    namespace,
+    to_host,
+    zeros,
+)
 from clearcube.engine.reductions import band_any, band_count, band_max, pixel_count
 from clearcube.engine.threads import by_blocks
 from clearcube.methods.auto import constants as c
@@ -71,7 +80,7 @@ class Projection:
 
 def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Array | None) -> Projection:
     """`centred` is (rows, cols, bands), and is repaired in place."""
-    xp, bands = namespace(centred), centred.shape[2]
+    xp = namespace(centred)
     per_limit = asarray_like(centred, 1 / (mixture.core * mixture.limit))
 
     usual = float(np.sum(mixture.core**2))
@@ -96,7 +105,9 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     spectra, holes = take_pixels(centred, places), None if gaps is None else take_pixels(gaps, places)
     flags, filled, discrepancy = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
     solid = _solid(flags, places, rough.shape, mixture)
-    settled = by_blocks(partial(_settle, subspace, mixture), spectra, holes, flags, filled, discrepancy, solid)
+    settled = by_blocks(
+        partial(_settle, subspace, mixture), spectra, holes, flags, filled, discrepancy, solid
+    )
     for whole, part in zip((centred, coefficients, rough, known), (filled, *settled), strict=False):
         put_pixels(whole, places, part)
     return Projection(centred, coefficients, rough, known, Repaired(places, spectra, *settled[3:]))
@@ -121,7 +132,9 @@ def _settle(
     # What neighbours continue, or what takes more bands than independent faults would, is scene.
     doubtful = count > mixture.most_in_a_pixel
     # Nor is there evidence in a pixel that has no bands to spare, or is not otherwise ordinary.
-    doubtful |= bands - subspace.rank - count - (0 if holes is None else band_count(holes)) < c.SPARE_WITNESSES
+    doubtful |= (
+        bands - subspace.rank - count - (0 if holes is None else band_count(holes)) < c.SPARE_WITNESSES
+    )
     doubtful |= band_matmul(discrepancy**2, mixture.core[:, None] ** -2)[:, 0] > c.ORDINARY_PIXEL * bands
     doubtful |= subspace.distance(coefficients)[:, 0] > c.RARE_DISTANCE * subspace.signal.size
     (rare,) = update_rows(

@@ -5,10 +5,10 @@ from operator import or_
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, namespace, to_host, zeros
+from clearcube.engine.arrays import Array, asarray_like, bounded, namespace, to_host_together, zeros
+from clearcube.engine.reductions import band_any, pixel_count
 from clearcube.engine.units import Units
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.prior.patches import window_sums
 
 
 def read_levels(values: np.ndarray, missing: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -86,21 +86,22 @@ def find_dead_lines(values: Array, missing: Array | None) -> Array | None:
     """True on columns and rows that hold one value in a band, between lines that vary."""
     xp, found, shares = namespace(values), None, []
     axes = [axis for axis in (0, 1) if values.shape[axis] >= c.DEAD_LENGTH and values.shape[1 - axis] > 2]
+
+    def count(pairs: Array) -> Array:
+        return xp.astype(xp.sum(xp.astype(pairs, xp.int8), axis=0, dtype=xp.int8), xp.float32)
+
     for axis in axes:
         probes = asarray_like(values, np.linspace(0, values.shape[axis] - 1, c.DEAD_LENGTH).astype(np.intp))
         seen = xp.moveaxis(xp.take(values, probes, axis=axis), axis, 0)
-        same = xp.astype(seen[1:, ...] == seen[:-1, ...], values.dtype)
-        pairs = c.DEAD_LENGTH - 1.0
+        same, pairs = seen[1:, ...] == seen[:-1, ...], c.DEAD_LENGTH - 1.0
         if missing is not None:
             there = xp.moveaxis(~xp.take(missing, probes, axis=axis), axis, 0)
-            both = xp.astype(there[1:, ...] & there[:-1, ...], values.dtype)
-            same, pairs = same * both, xp.maximum(xp.sum(both, axis=0), c.DEAD_LENGTH / 2)
-        shares.append(xp.sum(same, axis=0) / pairs)
-    lengths = np.cumsum([share.shape[0] for share in shares])
-    for axis, share in zip(axes, np.split(to_host(xp.concat(shares)), lengths) if axes else (), strict=False):
+            both = there[1:, ...] & there[:-1, ...]
+            same, pairs = same & both, bounded(count(both), c.DEAD_LENGTH / 2)
+        shares.append(count(same) / pairs)
+    for axis, share in zip(axes, to_host_together(*shares) if axes else (), strict=True):
         if (dead := _dead(share)).any():
-            lines = asarray_like(values, np.expand_dims(dead, axis))
-            found = any_of(found, lines)
+            found = any_of(found, asarray_like(values, np.expand_dims(dead, axis)))
     return None if found is None else xp.broadcast_to(found, values.shape)
 
 
@@ -110,20 +111,23 @@ def _dead(repeats: np.ndarray) -> np.ndarray:
     if not dead.any():
         return dead
     # A river cut off at zero is constant in many bands, and a drawn bar in all of them over several lines.
-    share, lively = dead.mean(axis=1, keepdims=True), repeats < 0.5
+    share, bands = dead.mean(axis=1, keepdims=True), dead.any(axis=0)
+    lively = repeats[:, bands] < 0.5
     width = np.where(share == 1, 2, np.where(share > c.DEAD_BAND_SHARE, 0, c.DEAD_WIDTH))
     line = np.arange(len(dead))[:, None]
     # At the scene's edge a band can be dead, but a line that is constant in all bands is a frame.
     outside = np.where(share == 1, len(dead), c.DEAD_WIDTH - 3)
     before = np.maximum.accumulate(np.where(lively, line, -1), axis=0)
     after = np.minimum.accumulate(np.where(lively, line, len(dead))[::-1], axis=0)[::-1]
-    return dead & (after - before - 1 + outside * ((before < 0) | (after == len(dead))) <= width)
+    dead[:, bands] &= after - before - 1 + outside * ((before < 0) | (after == len(dead))) <= width
+    return dead
 
 
 def find_highlights(at_ceiling: Array) -> Array | None:
     """The values at the ceiling that fill a 2 × 2 block. The others may as well be impulses."""
-    block = at_ceiling[1:, ...] & at_ceiling[:-1, ...]
-    block = block[:, 1:, :] & block[:, :-1, :]
+    if isinstance(at_ceiling, np.ndarray) and not _blocks(band_any(at_ceiling)).any():
+        return None
+    block = _blocks(at_ceiling)
     if isinstance(block, np.ndarray) and not block.any():
         return None
     found = namespace(block).zeros_like(at_ceiling)
@@ -132,28 +136,39 @@ def find_highlights(at_ceiling: Array) -> Array | None:
     return found
 
 
+def _blocks(mask: Array) -> Array:
+    """The top left corners of the 2 × 2 blocks that are all true."""
+    tall = mask[1:, ...] & mask[:-1, ...]
+    return tall[:, 1:, ...] & tall[:, :-1, ...]
+
+
 def find_flat_pixels(values: Array) -> Array:
     """(rows, cols): pixels in 3 × 3 blocks of equal spectra, which hold no noise."""
     xp, (rows, cols, bands) = namespace(values), values.shape
     flat = zeros(values, (rows, cols), xp.bool)
-    if min(rows, cols) >= 3:
-        sums = xp.vecdot(values, asarray_like(values, np.sqrt(np.arange(2.0, bands + 2))))
+    if min(rows, cols) < 3:
+        return flat
+    # A few bands rule out most strips.
+    for part in (values[..., bands // 2 : min(bands // 2 + c.TELLING_BANDS, bands)], values):
+        sums = xp.vecdot(part, asarray_like(values, np.sqrt(np.arange(2.0, part.shape[2] + 2))))
         corner = sums[1:, 1:]
-        same = (corner == sums[:-1, :-1]) & (corner == sums[1:, :-1]) & (corner == sums[:-1, 1:])
-        block = window_sums(xp.astype(same, xp.int8), 2, 2) == 4
-        for row, col in np.ndindex(3, 3):
-            flat[row : row + rows - 2, col : col + cols - 2] |= block
+        block = _blocks((corner == sums[:-1, :-1]) & (corner == sums[1:, :-1]) & (corner == sums[:-1, 1:]))
+        if xp is np and not block.any():
+            return flat
+    for row, col in np.ndindex(3, 3):
+        flat[row : row + rows - 2, col : col + cols - 2] |= block
     return flat
 
 
 def find_ceiling(values: np.ndarray, stored: Units) -> np.ndarray:
     """The level at which each band is cut off, or infinity: values pile up there, or bands share it."""
     table = values.reshape(-1, values.shape[-1])
-    highest = table.max(axis=0)
-    counts = np.count_nonzero(table == highest, axis=0)
+    highest = values.max(axis=0).max(axis=0)
+    counts = pixel_count(table == highest)
     piled = np.flatnonzero(counts >= 4)
-    below = np.where(table[:, piled] < highest[piled], table[:, piled], -np.inf)
-    piled = piled[counts[piled] >= 2 + 2 * np.count_nonzero(below == below.max(axis=0), axis=0)]
+    below = table.T[piled]
+    below[below == highest[piled, None]] = -np.inf
+    piled = piled[counts[piled] >= 2 + 2 * np.sum(below == below.max(axis=1, keepdims=True), axis=1)]
     levels = highest * stored.scale + stored.offset
     shared = np.isclose(levels, levels.max(), rtol=1e-6, atol=0)
     return np.where(np.isin(np.arange(highest.size), piled) | (shared & (shared.sum() >= 3)), highest, np.inf)

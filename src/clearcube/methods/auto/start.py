@@ -5,10 +5,11 @@ import numpy as np
 from clearcube.engine.arrays import band_matmul
 from clearcube.engine.reductions import band_any
 from clearcube.engine.threads import by_blocks
+from clearcube.linalg.medians import median_present
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise, learn_band_noise
-from clearcube.methods.auto.faults import impute, median_present, wild
+from clearcube.methods.auto.faults import impute, wild
 from clearcube.methods.auto.moments import sample_moments
 from clearcube.methods.auto.sample import TileSample
 from clearcube.methods.auto.subspace import Subspace, find_subspace

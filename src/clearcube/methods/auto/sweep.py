@@ -48,6 +48,7 @@ def sweep(
         least = c.STEADY_IN_PARTS * (direction.length == c.SEGMENT_LENGTH and direction not in state.stripes)
         if found := destripe(subspace, centred, sample.gaps, direction, contrast, sample.tile_rows, least):
             stripes[direction] = found
+    striped = sum(found.power(subspace) for found in stripes.values())
     learn_faults = partial(_learn_faults, sample, step, state.noise)
     mixture = learn_faults(subspace, centred)
     faulty = mixture.rate > c.DENSE_FAULTS
@@ -78,7 +79,7 @@ def sweep(
         subspace.noise,
         known,
         # Much that was removed may have hidden which kind of noise there is between bands.
-        afresh=state.change > c.FRESH_CHANGE if state.number else bool(stripes) or dense,
+        afresh=state.change > c.FRESH_CHANGE if state.number else dense or striped > c.LOUD_STRIPES,
     )
     seen.spectra[...] -= (refitted.mean - subspace.mean).astype(np.float32)
     # The same noise, in the units of the new subspace.
@@ -184,9 +185,11 @@ def _candidates(sample: TileSample, state: Sweep, centred: np.ndarray) -> list[D
 
 def _steady_share(sample: TileSample, subspace: Subspace, spectra: np.ndarray, direction: Direction) -> float:
     """How much of what other bands cannot predict is constant along segments, but not along whole lines."""
-    spectra = sample.tiled(spectra).swapaxes(1, 1 + direction.across)
-    count = max(round(spectra.shape[1] / direction.length), 1)
-    means = np.stack([part.mean(axis=1) for part in np.array_split(spectra, count, axis=1)])
-    steps = subspace.discrepancy(means - means.mean(axis=0)) ** 2 * (count / max(count - 1, 1))
-    shares = np.mean(np.minimum(steps, c.STRIPE_SIGMAS**2), axis=(0, 1, 2))
+    spectra = sample.tiled(spectra).swapaxes(1, 2 - direction.across)
+    count = max(round(spectra.shape[2] / direction.length), 1)
+    length = spectra.shape[2] // count
+    segments = spectra[:, :, : count * length].reshape(*spectra.shape[:2], count, length, -1)
+    means = np.full(length, 1 / length, np.float32) @ segments
+    steps = subspace.discrepancy(means - means.mean(axis=2, keepdims=True)) ** 2 * (count / max(count - 1, 1))
+    shares = np.mean(steps.clip(0, c.STRIPE_SIGMAS**2), axis=(0, 1, 2))
     return float(max(shares.max() / 5, shares.mean()))

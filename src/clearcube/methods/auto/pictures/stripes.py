@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, bounded, namespace
+from clearcube.linalg.medians import robust_spread
 from clearcube.methods.auto.pictures import constants as c
-from clearcube.methods.auto.pixel_noise import robust_spread
 from clearcube.methods.auto.prior.patches import mirrored
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, namespace
+from clearcube.engine.arrays import Array, asarray_like, assign_result, bounded, namespace
+from clearcube.engine.threads import parallel_map
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
 
@@ -25,8 +26,8 @@ class PatchClasses:
     """(products, classes)."""
 
     def log_density(self, probed: Array) -> Array:
-        """(patches, classes), from the product of the patches with `probes`."""
-        return _products(probed - asarray_like(probed, self.centre)).T @ asarray_like(probed, self.weights)
+        """(classes, patches), from the product of the patches with `probes`."""
+        return asarray_like(probed, self.weights).T @ _products(probed - asarray_like(probed, self.centre))
 
 
 def learn_classes(
@@ -44,35 +45,38 @@ def learn_classes(
     # The start: each patch joins the nearest of a few, at a distance that tempers the strongest components.
     start = points[:size] * values**c.START_POWER
     nearest = (start @ start[:count].T - np.vecdot(start[:count], start[:count]) / 2).argmax(axis=1)
-    shares = (nearest[:, None] == np.arange(count)).astype(np.float32)
-    batches = np.array_split(points, max(len(points) // size, 1))[:steps]
-    batches = [_products(batch) for batch in batches]
-    weights = _density_weights(batches[0][:, : len(shares)] @ shares, noise / values)
+    shares = (nearest == np.arange(count)[:, None]).astype(np.float32)
+    batches = parallel_map(_products, np.array_split(points, max(len(points) // size, 1))[:steps])
+    weights = _density_weights(shares @ batches[0][:, : nearest.size].T, noise / values)
     for step in range(1, steps):
         batch = batches[step % len(batches)]
-        weights = _density_weights(batch @ responsibilities(batch.T @ weights), noise / values)
+        weights = _density_weights(responsibilities(weights.T @ batch) @ batch.T, noise / values)
     return PatchClasses(probes, mean @ probes, weights)
 
 
 def responsibilities(log_density: np.ndarray) -> np.ndarray:
-    """Each patch's share in each class. The floor keeps clear of denormal numbers, which are slow."""
-    shares = np.exp(np.maximum(log_density - log_density.max(axis=1, keepdims=True), -30) / c.TEMPERATURE)
-    return shares / (shares @ np.ones((shares.shape[1], 1), np.float32))
+    """(classes, patches): each patch's shares. The floor keeps clear of denormal numbers, which are slow."""
+    shares = np.exp(bounded(log_density - log_density.max(axis=0), -30.0) / c.TEMPERATURE)
+    shares /= shares.sum(axis=0)
+    return shares
 
 
 def _products(points: Array) -> Array:
     """(products, points): the upper triangle of the outer product of (1, point) with itself."""
-    xp = namespace(points)
-    rows = xp.concat([xp.ones_like(points[:, :1].T), points.T])
-    rows = xp.reshape(xp.reshape(rows, (-1,)), rows.shape)
-    return xp.concat([rows[i : i + 1, :] * rows[i:, :] for i in range(rows.shape[0])])
+    xp, (count, size) = namespace(points), points.shape
+    products = xp.empty(((size + 1) * (size + 2) // 2, count), dtype=points.dtype, device=points.device)
+    products[0, :], products[1 : size + 1, :], start = 1.0, points.T, size + 1
+    for i in range(1, size + 1):
+        rows, start = products[i : size + 1, :], start + size + 1 - i
+        assign_result(products[start - rows.shape[0] : start, :], "multiply", rows[:1, :], rows)
+    return products
 
 
 def _density_weights(moments: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """From each class's summed products to the weights of the products in its log density."""
     row, col = np.triu_indices(len(noise) + 1)
-    scatter = np.empty((moments.shape[1], len(noise) + 1, len(noise) + 1))
-    scatter[:, row, col] = scatter[:, col, row] = moments.T
+    scatter = np.empty((len(moments), len(noise) + 1, len(noise) + 1))
+    scatter[:, row, col] = scatter[:, col, row] = moments
     # One imagined member of plain noise keeps a class with few members from collapsing.
     scatter += np.diag(np.r_[1e-6, noise])
     scatter = scatter / scatter[:, :1, :1] + np.diag(np.r_[0, np.full(len(noise), c.NARROWEST_CLASS)])

@@ -137,7 +137,7 @@ class PatchPrior:
         table = runs(images, width)
         probes = np.split(self.classes.probes, height)
         probed = sum(band_matmul(table[i : i + rows, ...], probe) for i, probe in enumerate(probes))
-        labels = to_host(xp.argmax(self.classes.log_density(xp.reshape(probed, (rows * cols, -1))), axis=1))
+        labels = to_host(xp.argmax(self.classes.log_density(xp.reshape(probed, (rows * cols, -1))), axis=0))
         order = np.argsort(labels.astype(np.int16), kind="stable")
         slots = np.empty_like(order)
         slots[order] = np.arange(order.size)

@@ -40,24 +40,24 @@ def learn_prior(
     corners = corners[:, : int(effort * c.MOST_PATCHES / thrift)]
     windows = sliding_window_view(images[..., :channels], (*shape, channels), axis=(1, 2, 3))
     patches = windows[*corners].reshape(corners.shape[1], -1)
-    noise = np.mean(sliding_window_view(scale, shape, axis=(1, 2))[*corners] ** 2, axis=(1, 2))
+    noise = window_sums(np.moveaxis(scale**2, 0, 2), *shape)[*corners[[1, 2, 0]]] / math.prod(shape)
     whiten, colour = _noise_roots(autocorrelation, shape, channels)
 
     count = max(int(min(len(patches) / c.CLASS_PATCHES, effort * c.MOST_CLASSES) / thrift), 1)
     level = float(np.median(noise))
     components, steps = round(c.CLASS_COMPONENTS / thrift**0.5), round(c.EM_STEPS / thrift)
     classes = learn_classes(patches, whiten, level, count, components, steps, effort * c.BATCH_PATCHES)
-    shares = np.vstack(
+    shares = np.hstack(
         parallel_map(
             lambda some: responsibilities(classes.log_density(patches[some] @ classes.probes)),
             blocks(patches),
         )
     )
-    used = np.unique(shares.argmax(axis=1))
+    used = np.unique(shares.argmax(axis=0))
 
     def fit(label: int) -> PatchGaussian:
-        members = np.flatnonzero(shares[:, label] >= min(c.LEAST_SHARE, 1 / (count + 1)))
-        return _fit_gaussian(patches[members], noise[members], shares[members, label], whiten, colour)
+        members = np.flatnonzero(shares[label] >= min(c.LEAST_SHARE, 1 / (count + 1)))
+        return _fit_gaussian(patches[members], noise[members], shares[label, members], whiten, colour)
 
     gaussians = parallel_map(fit, used)
     passed = [

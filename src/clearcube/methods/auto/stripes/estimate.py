@@ -10,11 +10,12 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from clearcube.engine.arrays import Array, asarray_like
+from clearcube.engine.arrays import Array, asarray_like, bounded
 from clearcube.linalg.conjugate import conjugate_gradient
+from clearcube.linalg.medians import median, robust_spread
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.pixel_noise import robust_spread
 from clearcube.methods.auto.scatter import take_pixels
+from clearcube.methods.auto.sensor import spread_places
 from clearcube.methods.auto.stripes.gains import fit_gains
 from clearcube.methods.auto.stripes.hidden import (
     hidden_stripes,
@@ -49,6 +50,12 @@ class LineResponse:
             centred *= at_pixels(self.response)
         if self.placing is not None:
             place(centred, gaps, lines, self.offset, self.placing)
+
+    def power(self, subspace: Subspace) -> float:
+        """The mean square of the offsets, in units of the noise's."""
+        return float(
+            np.mean(np.einsum("lb,lb->b", self.offset, self.offset) / subspace.noise.sigma**2)
+        ) / len(self.offset)
 
     @cached_property
     def response(self) -> np.ndarray | None:
@@ -111,8 +118,9 @@ def estimate_stripes(
     else:
         lever = profile.lever.sum(axis=1)
         slopes = _ratio(profile.slope.sum(axis=1), lever)
-        pull, visible = own * np.median(slopes[used], axis=0), 1 - np.sum(analysis * synthesis.T, axis=1)
+        pull, visible = own * median(slopes[used], axis=0), 1 - np.sum(analysis * synthesis.T, axis=1)
         contrast, follows = fit_gains(pull, outside(slopes), lever * seen / pixel_variance, visible, contrast)
+    contrast, follows = contrast.astype(np.float32), follows.astype(np.float32)
     gain = np.clip(own * sigma * follows, -c.WIDEST_GAIN, c.WIDEST_GAIN)
     offset = own * sigma * (1 + gain) - mean * gain
 
@@ -126,7 +134,7 @@ def estimate_stripes(
         hidden = hidden_stripes(steps, lines, dense @ analysis**2, power_across(own, lines), most)
         if not lines.oblique:
             hidden += loud_stripes(steps[2], hidden, np.maximum(own**2 - dense, 0).mean(axis=1), lines)
-        hidden = hidden @ synthesis * sigma * used[:, None]
+        hidden = (hidden @ synthesis).astype(np.float32) * sigma * used[:, None]
         offset, gain = offset + hidden, np.clip(gain + hidden * contrast, -c.WIDEST_GAIN, c.WIDEST_GAIN)
     offset = offset + shared
     if not offset.any():
@@ -136,7 +144,7 @@ def estimate_stripes(
 
 
 def _ratio(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    return total / np.maximum(weight, 1e-20)
+    return total / bounded(weight, 1e-20)
 
 
 def _scene_directions(
@@ -175,14 +183,16 @@ def _own_stripes(
     proud = _proud(stripes, 2 * lines.pitch)
     if not _has_evidence(proud[used], c.PROUD_VARIANCE * noise[used]):
         return none
-    usual = np.median(noise[used], axis=0)
-    for reach in np.linspace(1, c.STRIPE_SIGMAS**2 / 2, c.STRIPE_ROUNDS):
-        stripes = stripes - np.sort(stripes[used], axis=0)[used.sum() // 2]
-        dense = np.maximum(robust_spread(stripes[used], axis=0) ** 2 - usual, 0)
+    few = np.flatnonzero(used)[spread_places(used.sum(), c.MEDIAN_LINES)]
+    usual = median(noise[few], axis=0)
+    for reach in np.linspace(1, c.STRIPE_SIGMAS**2 / 2, c.STRIPE_ROUNDS).tolist():
+        stripes = stripes - median(stripes[few], axis=0)
+        dense, power = np.maximum(robust_spread(stripes[few], axis=0) ** 2 - usual, 0), stripes**2
         variance = noise + dense
-        variance *= np.maximum(robust_spread(stripes / np.sqrt(variance), axis=1)[:, None] ** 2, 1)
-        variance = np.where(stripes**2 > reach * variance, stripes**2, variance)
-        stripes = stripes - _weighted_fit(stripes, 1 / variance, scene, 1 / (usual + dense))
+        variance *= bounded(1.4826**2 * median(power / variance, axis=1)[:, None], 1.0)
+        power *= power > reach * variance
+        variance = np.maximum(variance, power)
+        stripes -= _weighted_fit(stripes, 1 / variance, scene, 1 / (usual + dense))
     if not lines.oblique:
         stripes -= _continued(stripes, used, lines)
     return (stripes * (1 - noise / variance), dense) if _has_evidence(stripes[used], noise[used]) else none
@@ -191,15 +201,15 @@ def _own_stripes(
 def _proud(profile: np.ndarray, lag: int) -> np.ndarray:
     """How far each line lies outside the range of the lines `lag` before and after it."""
     before, after = (np.roll(profile, side * lag, axis=0) for side in (1, -1))
-    return profile - np.clip(profile, np.minimum(before, after), np.maximum(before, after))
+    return profile - np.minimum(np.maximum(profile, np.minimum(before, after)), np.maximum(before, after))
 
 
 def _has_evidence(stripes: np.ndarray, noise: np.ndarray) -> bool:
     """Whether the lines stray beyond chance, and by enough to matter: all bands, one band or one value."""
     size = stripes**2 / noise
-    ratio = np.minimum(size, c.STRIPE_SIGMAS**2).mean(axis=0)
-    chance, excess = 3 * c.STRIPE_SIGMAS / np.sqrt(len(size)), (ratio - 1) * np.median(noise, axis=0)
-    beyond = np.median(ratio) > c.STRIPED_RATIO + chance / np.sqrt(ratio.size)
+    ratio = size.clip(0, c.STRIPE_SIGMAS**2).mean(axis=0)
+    chance, excess = 3 * c.STRIPE_SIGMAS / np.sqrt(len(size)), (ratio - 1) * median(noise, axis=0)
+    beyond = median(ratio) > c.STRIPED_RATIO + chance / np.sqrt(ratio.size)
     return bool(
         (beyond and excess.mean() > c.FAINTEST_STRIPES)
         or np.any((ratio > 2 + chance) & (excess > 10 * c.FAINTEST_STRIPES))
@@ -217,7 +227,7 @@ def _weighted_fit(
         lambda a: a @ inverse,
         (values * weight) @ basis.T,
         tolerance=0.1,
-        max_iter=4,
+        max_iter=c.STRIPE_STEPS,
     )
     return coefficients @ basis
 
@@ -227,15 +237,17 @@ def _continued(stripes: np.ndarray, used: np.ndarray, lines: LineFamily) -> np.n
     grouped = (stripes * used[:, None]).reshape(lines.groups, lines.count, -1)
     width = c.WIDEST_STRIPE + 1
     mean, square = (ndimage.uniform_filter1d(part, width, axis=1) for part in (grouped, grouped**2))
-    steady = ndimage.maximum_filter1d(mean**2 > c.STEADY_SHARE * square, width, axis=1)
+    steady = mean**2 > c.STEADY_SHARE * square
+    if steady.any():
+        steady = ndimage.maximum_filter1d(steady, width, axis=1)
     return (grouped * steady).reshape(stripes.shape)
 
 
 def _roads(residual: np.ndarray, used: np.ndarray) -> np.ndarray:
     """The lines that stand out smoothly along the bands, as the others do not: another material."""
-    residual = residual - np.sort(residual[used], axis=0)[used.sum() // 2]
+    residual = residual - median(residual[used], axis=0)
     agree = np.mean(np.sign(residual[:, 1:] * residual[:, :-1]), axis=1)
-    usual = np.median(agree[used])
+    usual = median(agree[used])
     return agree > usual + (1 - usual) * min(c.STRIPE_SIGMAS / np.sqrt(residual.shape[1]), c.ROAD_AGREEMENT)
 
 
@@ -243,7 +255,7 @@ def _landmarks(mean: np.ndarray, used: np.ndarray) -> np.ndarray:
     """The few lines that stand far out with a smooth spectrum, which may be a material that the scene has."""
     proud = _proud(mean, 2)
     size = np.vecdot(proud, proud)
-    usual = np.median(np.sum((mean - np.roll(mean, 2, axis=0)) ** 2, axis=1)[used])
+    usual = median(np.sum((mean - np.roll(mean, 2, axis=0)) ** 2, axis=1)[used])
     return (size > c.LANDMARK * usual) & (np.vecdot(proud[:, 1:], proud[:, :-1]) > c.SMOOTH_SPECTRUM * size)
 
 
@@ -258,5 +270,5 @@ def _remaining_steps(
     offset, response = found.offset[:, None], 1 + found.gain[:, None]
     here = (level - offset) / response
     there = (level + steps - np.roll(offset, -1, axis=0)) / np.roll(response, -1, axis=0)
-    steps = (there - here) / np.maximum(1 + here * contrast, c.DARKEST_RESPONSE) * (weight > 0)
+    steps = (there - here) / bounded(1 + here * contrast, c.DARKEST_RESPONSE) * (weight > 0)
     return np.stack([steps[:, 0], steps[:, 1], _ratio((steps * weight).sum(axis=1), weight.sum(axis=1))])

@@ -6,8 +6,8 @@ No other band can contradict it, so it is told from the scene in space: a Wiener
 import numpy as np
 from scipy import fft, linalg, ndimage
 
+from clearcube.linalg.medians import robust_spread
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.pixel_noise import robust_spread
 from clearcube.methods.auto.stripes.lines import LineFamily
 
 

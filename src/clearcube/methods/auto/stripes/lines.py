@@ -92,8 +92,7 @@ def find_oblique(noise: np.ndarray) -> list[Direction]:
     for across, image in enumerate((covariance, covariance.T)):
         lags = np.arange(4, len(image) // 2)
         slopes = np.linspace(-1, 1, 8 * len(image) + 1)
-        places = np.broadcast_arrays(lags, slopes[:, None] * lags)
-        score = ndimage.map_coordinates(image, places, order=1, mode="grid-wrap").mean(axis=1)
+        score = _along_rays(image, lags, slopes)
         noise_level = 1.4826 * np.median(np.abs(score - np.median(score))) + 1e-30
         # The ridge of stripes along the axis has flanks, which are no ridge of their own.
         score[(np.abs(slopes) * len(image) < 2) | (score < ndimage.maximum_filter1d(score, 33))] = 0
@@ -102,6 +101,14 @@ def find_oblique(noise: np.ndarray) -> list[Direction]:
         if score[best] > c.RIDGE_SIGMAS * noise_level and (agreed := _agreement(noise, direction)) > 1:
             found.append((agreed, direction))
     return [max(found, key=lambda pair: pair[0])[1]] if found else []
+
+
+def _along_rays(image: np.ndarray, rows: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The mean of a periodic image over these rows, along each ray from its origin with a slope within ±1."""
+    width = 2 * rows[-1] + 2
+    table = image[rows].take(np.arange(width) - rows[-1], axis=1, mode="wrap").ravel()
+    places = (rows[-1] + width * np.arange(rows.size))[:, None] + np.outer(rows, slopes)
+    return np.interp(places, np.arange(table.size), table).mean(axis=0)
 
 
 def _agreement(noise: np.ndarray, direction: Direction) -> float:

@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace, to_host
+from clearcube.engine.arrays import (
+    Array,
+    asarray_like,
+    band_matmul,
+    bounded,
+    masked,
+    namespace,
+    to_host_together,
+    zeros,
+)
+from clearcube.engine.reductions import band_any
 from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import impute
@@ -47,98 +57,105 @@ def sum_lines(
     sigma = asarray_like(values, subspace.noise.sigma)
     synthesis = (subspace.synthesis * subspace.gain[:, None]).astype(np.float32)
     white_synthesis, per_sigma = synthesis / subspace.noise.sigma.astype(np.float32), 1 / sigma
-    brightening = asarray_like(values, subspace.synthesis.mean(axis=1))
+    brightening = subspace.synthesis.mean(axis=1, keepdims=True)
     # An imputed value follows the others, so the pixel's fit takes up part of a stripe only where it is seen.
     absorbed = asarray_like(values, np.maximum(subspace.unpredictable / subspace.noise.sigma, 1) ** 2 - 1)
+    # Each pixel counts in its own half of the line.
+    halves = (np.eye(2, dtype=np.float32)[:, :, None] * counted[:, None]).reshape(len(places), 2, -1)
+    places = places.reshape(len(places), -1)
+    few = slice(None, None, -(-places.shape[1] // c.PILOT_PIXELS))
+    found = zeros(values, (len(Profile._fields) - 1, len(places), 2, bands))
 
     def filled(spectra: Array, unknown: Array) -> tuple[Array]:
-        return impute(subspace, xp.where(unknown, 0.0, spectra), unknown, c.GAP_STEPS)[:1]
+        return impute(subspace, masked(spectra, ~unknown), unknown, c.GAP_STEPS)[:1]
 
-    def of_lines(part: slice) -> tuple[Array, Array]:
+    def of_lines(lines: slice) -> Array:
         # One line more, for the step from the last.
-        own, part = part.stop - part.start, slice(part.start, min(part.stop + steps, len(places)))
+        part = slice(lines.start, min(lines.stop + steps, len(places)))
         shape, spectra = (*places[part].shape, bands), take_pixels(values, places[part].ravel())
         spectra = bounded(spectra, -c.WILDEST_STRIPE, c.WILDEST_STRIPE)
         if centre is not None:
             spectra -= asarray_like(values, centre)
-        weight, present = asarray_like(values, counted[part].astype(np.float32))[..., None], None
+        half, present = asarray_like(values, halves[part]), None
+        weight = half[:, :1, :] + half[:, 1:, :]
         unknown = None if gaps is None else take_pixels(gaps, places[part].ravel())
         if unknown is not None and (xp is not np or unknown.any()):
-            (spectra,) = update_rows(xp.any(unknown, axis=1), filled, (spectra,), unknown)
-            present = xp.astype(xp.reshape(~unknown, shape), values.dtype)
-            weight = weight * xp.reshape(xp.astype(~xp.all(unknown, axis=1), values.dtype), weight.shape)
+            (spectra,) = update_rows(band_any(unknown), filled, (spectra,), unknown)
+            present = xp.reshape(~unknown, shape)
+            weight *= xp.astype(band_any(present), values.dtype)[:, None, :]
+            present = xp.astype(present, values.dtype)
         spectra = xp.reshape(spectra, shape)
         coefficients = subspace.project(spectra)
         residual = spectra * per_sigma
         residual -= band_matmul(coefficients, white_synthesis)
 
         # Weights that fall with the square find the cluster nearest zero, however far off that is.
-        few = np.s_[:, :, :: max(1, shape[2] // c.PILOT_PIXELS), :]
-        say = weight[few] / (c.PILOT_REACH**2 + residual[few] ** 2)
-        say = say if present is None else say * present[few]
-        pilot = _total(say * residual[few]) / (_total(say) + 1e-30)
+        say = residual[:, few, :] ** 2
+        say += c.PILOT_REACH**2
+        say = (1 if present is None else present[:, few, :]) / say
+        voters = weight[:, :, few] + 0
+        total = voters @ say
+        say *= residual[:, few, :]
+        pilot = voters @ say / (total + 1e-30)
         residual -= pilot
         if present is not None:
             residual *= present
         # A loud pixel counts for less, and a stray value for no more than the clip.
-        weight = weight / xp.sqrt(xp.maximum(xp.vecdot(residual, residual)[..., None] / (2 * bands), 1.0))
-        residual *= weight
+        weight /= xp.sqrt(bounded(xp.vecdot(residual, residual)[:, None, :] / (2 * bands), 1.0))
+        residual *= weight.mT
         residual = bounded(residual, -c.LINE_CLIP, c.LINE_CLIP)
 
         mean = _mean(coefficients, weight**2)
         varied = coefficients - mean
-        varied *= weight
-        levers = xp.stack([weight[..., 0], xp.vecdot(varied, brightening)], axis=2)
-        whole = xp.sum(levers**2, axis=3, keepdims=True)
-        count = whole if present is None else levers**2 @ present
-        share = count / (whole + 1e-30)
-        unit = sigma * (1 + (1 - share) * absorbed)
-        sums, scene = (levers @ residual) * unit, band_matmul(levers @ varied, synthesis)
-        scene[:, :, :1, :] += band_matmul(mean, synthesis) * whole[:, :, :1, :]
-        sums[:, :, :1, :] += pilot * (unit * count)[:, :, :1, :]
-        whole, count = xp.broadcast_to(whole, sums.shape), xp.broadcast_to(count, sums.shape)
-        found = [part[:, :, 0, :] for part in (scene, whole, sums, count)]
-        found += [part[:, :, 1, :] for part in (sums + scene * share, count)]
-        found += _steps(spectra, coefficients, weight, present) if steps else [0 * found[0]] * 3
-        varied = xp.reshape(varied[:own, ...], (-1, varied.shape[3]))
-        return xp.stack(found)[:, :own, ...], varied.T @ varied
+        varied *= weight.mT
+        # Both halves by their weights, then both by their brightness.
+        levers = xp.concat([half * weight, half * band_matmul(varied, brightening).mT], axis=1)
+        whole = xp.vecdot(levers, levers)[..., None]
+        count, share, unit = whole, 1.0, sigma
+        if present is not None:
+            count = levers**2 @ present
+            share = count / (whole + 1e-30)
+            share, unit = share[:, 2:, :], sigma * (1 + (1 - share) * absorbed)
+        sums, scene = levers @ residual, levers @ varied
+        sums[:, :2, :] += pilot * count[:, :2, :]
+        scene[:, :2, :] += mean * whole[:, :2, :]
+        sums *= unit
+        scene = band_matmul(scene, synthesis)
+        parts = [part[:, :2, :] for part in (scene, whole, sums, count)]
+        parts += [sums[:, 2:, :] + scene[:, 2:, :] * share, count[:, 2:, :]]
+        parts += _steps(spectra, coefficients, weight, half, present) if steps else []
+        for index, each in enumerate(parts):
+            own = min(each.shape[0], lines.stop - lines.start)
+            found[index, lines.start : lines.start + own, ...] = each[:own, ...]
+        varied = xp.reshape(varied[: lines.stop - lines.start, ...], (-1, varied.shape[2]))
+        return varied.T @ varied
 
-    cuts = blocks(xp.empty(len(places), device=values.device), values_each=places[0].size * bands)
-    sums, squares = zip(*parallel_map(of_lines, cuts), strict=True)
-    packed = to_host(
-        xp.concat([xp.reshape(part, (-1,)) for part in (xp.concat(sums, axis=1), reduce(add, squares))])
-    )
-    within = packed[-squares[0].size :].reshape(squares[0].shape)
-    return Profile._make([*packed[: -within.size].reshape(-1, len(places), 2, bands), within])
-
-
-def _total(values: Array) -> Array:
-    """(lines, 1, 1, channels). A product is quicker than a sum along a middle axis."""
-    xp, (lines, halves, pixels, channels) = namespace(values), values.shape
-    table = xp.reshape(values, (lines, 1, halves * pixels, channels))
-    return xp.ones((1, halves * pixels), dtype=table.dtype, device=table.device) @ table
+    cuts = blocks(xp.empty(len(places), device=values.device), values_each=places.shape[1] * bands)
+    within = reduce(add, parallel_map(of_lines, cuts))
+    sums, within = to_host_together(found, within)
+    return Profile._make([*sums, within])
 
 
 def _mean(values: Array, weight: Array) -> Array:
-    """(lines, 1, 1, channels): over both halves of each line."""
-    return _total(namespace(values).matrix_transpose(weight) @ values) / (_total(weight) + 1e-30)
+    """(lines, 1, channels), from (lines, pixels, channels) values and (lines, 1, pixels) weights."""
+    return weight @ values / (namespace(weight).sum(weight, axis=2, keepdims=True) + 1e-30)
 
 
-def _steps(spectra: Array, coefficients: Array, weight: Array, present: Array | None) -> list[Array]:
+def _steps(
+    spectra: Array, coefficients: Array, weight: Array, half: Array, present: Array | None
+) -> list[Array]:
     """A detector's gain shows best where the scene does not change from its line to the next."""
-    xp, strongest = namespace(spectra), min(c.CALM_CHANNELS, coefficients.shape[3])
-    sideways = coefficients[1:, :, :, :strongest] - coefficients[:-1, :, :, :strongest]
-    both = weight[1:, ...] * weight[:-1, ...]
-    calm = both
+    xp, strongest = namespace(spectra), min(c.CALM_CHANNELS, coefficients.shape[2])
+    sideways = coefficients[1:, :, :strongest] - coefficients[:-1, :, :strongest]
+    calm = both = weight[1:, ...] * weight[:-1, ...]
     for _ in range(c.CALM_ROUNDS):
         change = sideways - _mean(sideways, calm)
-        calm = both / (1 + xp.vecdot(change, change)[..., None] / (2 * change.shape[3])) ** 2
-    calm = xp.matrix_transpose(calm)
+        change *= change
+        calm = both / (1 + band_matmul(change, np.full((strongest, 1), 1 / (2 * strongest))).mT) ** 2
+    calm = calm * half[:-1, ...]
     if present is None:
         here, there = calm @ spectra[:-1, ...], calm @ spectra[1:, ...]
-        count = xp.broadcast_to(xp.sum(calm, axis=3, keepdims=True), here.shape)
-    else:
-        both = present[1:, ...] * present[:-1, ...]
-        here, there, count = calm @ (spectra[:-1, ...] * both), calm @ (spectra[1:, ...] * both), calm @ both
-    last = xp.zeros_like(spectra[:1, :, 0, :])
-    return [xp.concat([part[:, :, 0, :], last]) for part in (there - here, here, count)]
+        return [there - here, here, xp.sum(calm, axis=2, keepdims=True)]
+    both = present[1:, ...] * present[:-1, ...]
+    here, there = calm @ (spectra[:-1, ...] * both), calm @ (spectra[1:, ...] * both)
+    return [there - here, here, calm @ both]
