@@ -10,12 +10,22 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace, zeros
+from clearcube.engine.arrays import (
+    Array,
+    asarray_like,
+    assign_result,
+    band_matmul,
+    bounded,
+    masked,
+    namespace,
+    zeros,
+)
 from clearcube.engine.reductions import band_any, band_max
+from clearcube.engine.threads import blocks, parallel_map
 from clearcube.linalg.medians import robust_spread
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise
-from clearcube.methods.auto.prior.patches import window_sums
+from clearcube.methods.auto.prior.patches import by_pieces, window_sums
 from clearcube.methods.auto.scatter import put_rows
 
 
@@ -37,30 +47,41 @@ class NoiseCheck:
     """(sides, windows)."""
     power: np.ndarray
 
-    def evidence(self, removed: Array, scale: Array) -> Array:
-        """(..., windows): the sums over each window of bands, in units of the pixel's noise."""
-        sums = band_matmul(removed, self.filters)
-        sums *= 1 / scale[..., None]
-        return sums
+    def beyond(self, spectra: Array, images: Array, synthesis: np.ndarray, loudest: Array) -> Array:
+        """(rows, cols, sides): whether the square that begins at each pixel is beyond a limit.
 
-    def beyond(self, evidence: Array) -> Array:
-        """(rows, cols, sides): whether the square that begins at each pixel may be beyond a limit."""
-        xp = namespace(evidence)
-        beyond = zeros(evidence, (*evidence.shape[:2], len(c.CHECK_SIDES)), xp.bool)
-        for index, sums in enumerate(_pooled(evidence)):
-            over = xp.vecdot(sums, sums) > float(self.power[index])
-            over |= band_any(xp.abs(sums) > asarray_like(sums, self.peak[index]))
-            beyond[: over.shape[0], : over.shape[1], index] = over
+        What would be removed is `spectra` less `images` times `synthesis`; its noise is at most `loudest`.
+        """
+        xp, scene = namespace(spectra), synthesis @ self.filters
+        evidence = xp.empty((*loudest.shape, scene.shape[1]), dtype=spectra.dtype, device=spectra.device)
+
+        def gather(rows: slice) -> None:
+            sums = band_matmul(spectra[rows, ...], self.filters)
+            sums -= band_matmul(images[rows, ...], scene)
+            assign_result(evidence[rows, ...], "multiply", sums, 1 / loudest[rows, :, None])
+
+        def of_piece(evidence: Array) -> tuple[Array]:
+            beyond = zeros(evidence, (*evidence.shape[:2], len(c.CHECK_SIDES)), xp.bool)
+            for index, sums in enumerate(_pooled(evidence)):
+                over = xp.vecdot(sums, sums) > float(self.power[index])
+                over |= band_any(xp.abs(sums) > asarray_like(sums, self.peak[index]))
+                beyond[: over.shape[0], : over.shape[1], index] = over
+            return (beyond,)
+
+        beyond = zeros(spectra, (*loudest.shape, len(c.CHECK_SIDES)), xp.bool)
+        parallel_map(gather, blocks(spectra))
+        by_pieces(of_piece, [beyond], evidence, halo=(0, max(c.CHECK_SIDES) - 1))
         return beyond
 
     def restored(
-        self, removed: Array, evidence: Array, scale: Array, pixels: np.ndarray, squares: list[np.ndarray]
+        self, removed: Array, loudest: Array, scale: Array, pixels: np.ndarray, squares: list[np.ndarray]
     ) -> tuple[Array, Array]:
         """What goes back of the spectra of the pixels from `squares_of`, and the share of each value claimed.
 
         A narrow feature goes back as it was measured. Of any other, the jagged part leaves its noise behind.
         """
-        xp, windows = namespace(evidence), evidence.shape[1]
+        xp, windows = namespace(removed), self.filters.shape[1]
+        evidence = band_matmul(removed, self.filters) / loudest
         claims = zeros(evidence, (pixels.size, windows + 1))
         for index, members in enumerate(squares):
             slots = np.searchsorted(pixels, members)
@@ -71,11 +92,11 @@ class NoiseCheck:
             share = bounded((size - 1) * c.CHECK_STEEPNESS, 0.0, 1.0)
             # Once a square is claimed, less evidence shows how far along the bands that reaches.
             found = band_max(share[:, :-1])[:, None]
-            share[:, :-1] = xp.where(size[:, :-1] > c.CHECK_EXTENT, found, 0.0)
+            share[:, :-1] = masked(found, size[:, :-1] > c.CHECK_EXTENT)
             for each in slots if slots.size else ():
                 put_rows(claims, each, xp.maximum(share, xp.take(claims, asarray_like(claims, each), axis=0)))
-        narrow = xp.minimum(band_matmul(claims[:, : self.narrow], self.windows[: self.narrow]), 1.0)
-        stays = xp.minimum(band_matmul(claims[:, :-1], self.windows) + claims[:, -1:], 1.0)
+        narrow = bounded(band_matmul(claims[:, : self.narrow], self.windows[: self.narrow]), 0.0, 1.0)
+        stays = bounded(band_matmul(claims[:, :-1], self.windows) + claims[:, -1:], 0.0, 1.0)
 
         rest = removed - band_matmul(removed, self.smoother)
         energy = xp.vecdot(stays * rest**2, asarray_like(rest, 1 / self.jagged))[:, None]
@@ -89,7 +110,9 @@ def squares_of(beyond: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     for index, side in enumerate(c.CHECK_SIDES):
         square = (np.arange(side)[:, None] * beyond.shape[1] + np.arange(side)).ravel()
         squares.append(np.flatnonzero(beyond[..., index]) + square[:, None])
-    return np.unique(np.concatenate([members.ravel() for members in squares])), squares
+    covered = np.zeros(beyond[..., 0].size, bool)
+    covered[np.concatenate([members.ravel() for members in squares])] = True
+    return np.flatnonzero(covered), squares
 
 
 def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid: np.ndarray) -> NoiseCheck:

@@ -13,10 +13,9 @@ from clearcube.engine.arrays import (
     band_matmul,
     namespace,
     to_host,
-    zeros,
 )
 from clearcube.engine.contract import STEPS, Model, Restored, Strip, Wanted
-from clearcube.engine.threads import blocks, parallel_map
+from clearcube.engine.threads import blocks, by_blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.check import NoiseCheck, squares_of
 from clearcube.methods.auto.faults import FaultMixture
@@ -24,7 +23,6 @@ from clearcube.methods.auto.findings import stripe_findings
 from clearcube.methods.auto.keep import KeptSpectra
 from clearcube.methods.auto.pixel_noise import PixelNoise
 from clearcube.methods.auto.prior import PatchPrior
-from clearcube.methods.auto.prior.patches import by_pieces
 from clearcube.methods.auto.repair import Projection, project
 from clearcube.methods.auto.scatter import put_pixels, take_pixels
 from clearcube.methods.auto.sensor import (
@@ -150,63 +148,60 @@ class CubeModel(Model):
     def _denoise(
         self, seen: Projection, scale: Array, loudest: Array, wanted: Wanted
     ) -> tuple[Array, Array, Array | None]:
-        """Filter the coefficient images, rebuild the spectra, and let the check decide what stays.
+        """Filter the coefficient images, let the check decide what stays, and rebuild the spectra in place.
 
         Returns the spectra, the images, and the variance of the error if it is wanted.
         """
-        subspace, spectra = self.subspace, seen.spectra
-        xp, mean = namespace(spectra), asarray_like(spectra, subspace.mean)
+        subspace, cube = self.subspace, seen.spectra
+        xp, mean = namespace(cube), asarray_like(cube, subspace.mean)
         images, variance = self.prior.denoise(
             *seen.observations(subspace, scale), variance=wanted.uncertainty
         )
         # A pixel far out along a learned direction feels that direction's error, which is in its residual.
-        leverage = subspace.distance(images) / self.samples
+        leverage = by_blocks(lambda part: (subspace.distance(part) / self.samples,), images)[0]
         # Far beyond a leverage of one it was not in the sample, and the check can see that error.
         kept = xp.minimum(xp.minimum(leverage, 2 / (leverage + 1e-9)) ** 2 + self._residual_kept, 0.99)
-
-        def rebuild(spectra: Array, images: Array, loudest: Array, kept: Array) -> tuple[Array, Array]:
-            removed = band_matmul(images, -subspace.synthesis)
-            removed += spectra
-            beyond = self.check.beyond(self.check.evidence(removed, loudest))
-            removed *= kept - 1
-            removed += spectra
-            removed += mean
-            return removed, beyond
-
+        if variance is not None:
+            outside = xp.minimum(leverage, 1.0) + (kept * scale[..., None]) ** 2
+            variance = self._error_variance(variance, outside)
         if seen.repaired is not None:
             # A pixel that was hardly measured has no measurement to keep.
             places, known = seen.repaired.places, take_pixels(seen.known[..., None], seen.repaired.places)
-            scene = band_matmul(take_pixels(images, places), subspace.synthesis)
-            put_pixels(spectra, places, xp.where(known < c.HARDLY_KNOWN, scene, take_pixels(spectra, places)))
-        cube, beyond = xp.empty_like(spectra), zeros(spectra, (*scale.shape, len(c.CHECK_SIDES)), xp.bool)
-        by_pieces(rebuild, [cube, beyond], spectra, images, loudest, kept, halo=(0, max(c.CHECK_SIDES) - 1))
-        uncertainty = (
-            None
-            if variance is None
-            else self._error_variance(variance, xp.minimum(leverage, 1.0) + (kept * scale[..., None]) ** 2)
-        )
+            put_pixels(kept, places, xp.where(known < c.HARDLY_KNOWN, 0.0, take_pixels(kept, places)))
+            loudest = xp.where(seen.known < c.HARDLY_KNOWN, xp.inf, loudest)
 
-        pixels, squares = squares_of(to_host(beyond))
+        pixels, squares = squares_of(to_host(self.check.beyond(cube, images, subspace.synthesis, loudest)))
+        before = take_pixels(cube, pixels) + mean
+        self._rebuild(cube, images, kept)
         if pixels.size:
             after, level = take_pixels(cube, pixels), take_pixels(scale[..., None], pixels)
-            removed = take_pixels(spectra, pixels) + mean - after
-            loud = take_pixels(loudest[..., None], pixels)[:, 0] * (1 - take_pixels(kept, pixels)[:, 0])
-            back, stays = self.check.restored(
-                removed, self.check.evidence(removed, loud), level, pixels, squares
-            )
+            loud = take_pixels(loudest[..., None], pixels) * (1 - take_pixels(kept, pixels))
+            back, stays = self.check.restored(before - after, loud, level, pixels, squares)
             put_pixels(cube, pixels, after + back)
-            if uncertainty is not None:
+            if variance is not None:
                 noise = level * asarray_like(cube, self.noise)
-                put_pixels(uncertainty, pixels, take_pixels(uncertainty, pixels) + (stays * noise) ** 2)
-        if seen.repaired is not None:
-            places, rare = seen.repaired.places, seen.repaired.rare
-            put_pixels(
-                cube, places, xp.where(rare, take_pixels(spectra, places) + mean, take_pixels(cube, places))
-            )
+                put_pixels(variance, pixels, take_pixels(variance, pixels) + (stays * noise) ** 2)
+        if seen.repaired is not None and not (xp is np and not seen.repaired.rare.any()):
+            places, measured, _, rare = seen.repaired
+            put_pixels(cube, places, xp.where(rare, measured + mean, take_pixels(cube, places)))
         if self.kept_rank is not None:
             strongest = band_matmul(cube - mean, subspace.analysis[:, : self.kept_rank])
             cube = band_matmul(strongest, subspace.synthesis[: self.kept_rank]) + mean
-        return cube, images, uncertainty
+        return cube, images, variance
+
+    def _rebuild(self, spectra: Array, images: Array, kept: Array) -> None:
+        """Turn centred spectra into the scene of their images, with this share of what that leaves."""
+        xp = namespace(spectra)
+        synthesis = np.vstack([self.subspace.synthesis, self.subspace.mean]).astype(np.float32)
+
+        def rebuild(rows: slice) -> None:
+            part, share = spectra[rows, ...], kept[rows, ...]
+            part *= share
+            part += band_matmul(
+                xp.concat([images[rows, ...] * (1 - share), xp.ones_like(share)], axis=2), synthesis
+            )
+
+        parallel_map(rebuild, blocks(spectra))
 
     @property
     def _residual_kept(self) -> float:

@@ -146,15 +146,13 @@ def find_flat_pixels(values: Array) -> Array:
     """(rows, cols): pixels in 3 × 3 blocks of equal spectra, which hold no noise."""
     xp, (rows, cols, bands) = namespace(values), values.shape
     flat = zeros(values, (rows, cols), xp.bool)
-    if min(rows, cols) < 3:
+    # Every third row, in a few bands, rules out most strips.
+    few = values[::3, :, bands // 2 : min(bands // 2 + c.TELLING_BANDS, bands)]
+    if min(rows, cols) < 3 or (xp is np and band_any(few[:, 1:] != few[:, :-1]).all()):
         return flat
-    # A few bands rule out most strips.
-    for part in (values[..., bands // 2 : min(bands // 2 + c.TELLING_BANDS, bands)], values):
-        sums = xp.vecdot(part, asarray_like(values, np.sqrt(np.arange(2.0, part.shape[2] + 2))))
-        corner = sums[1:, 1:]
-        block = _blocks((corner == sums[:-1, :-1]) & (corner == sums[1:, :-1]) & (corner == sums[:-1, 1:]))
-        if xp is np and not block.any():
-            return flat
+    sums = xp.vecdot(values, asarray_like(values, np.sqrt(np.arange(2.0, bands + 2))))
+    corner = sums[1:, 1:]
+    block = _blocks((corner == sums[:-1, :-1]) & (corner == sums[1:, :-1]) & (corner == sums[:-1, 1:]))
     for row, col in np.ndindex(3, 3):
         flat[row : row + rows - 2, col : col + cols - 2] |= block
     return flat

@@ -43,19 +43,20 @@ def unexplained(
     centred = take_pixels(values, lattice)
     centred -= asarray_like(values, subspace.mean)
 
-    def energy(spectra: Array) -> tuple[Array, Array]:
-        residual = spectra - band_matmul(subspace.project(spectra), subspace.synthesis)
-        evidence = band_matmul(residual, check.filters)
-        return xp.vecdot(evidence, evidence) / float(check.power[0]), residual
+    filters = check.filters - subspace.analysis @ (subspace.synthesis @ check.filters)
 
-    pixels = np.flatnonzero(to_host(by_blocks(lambda part: energy(part)[:1], centred)[0] > 1))[:, None]
+    def energy(spectra: Array) -> tuple[Array]:
+        evidence = band_matmul(spectra, filters)
+        return (xp.vecdot(evidence, evidence) / float(check.power[0]),)
+
+    pixels = np.flatnonzero(to_host(by_blocks(energy, centred)[0] > 1))[:, None]
     if not pixels.size:
         return 0.0, 0.0
     holes = None if gaps is None else take_pixels(gaps, lattice.ravel()[pixels])
     seen = project(subspace, mixture, take_pixels(centred, pixels), holes)
-    size, residual = energy(seen.spectra)
+    residual = seen.spectra - band_matmul(seen.coefficients, subspace.synthesis)
     # Noise that is only loud is as large between adjacent bands as it is summed over them.
-    smooth = size > xp.maximum(seen.roughness / 4, 1.0)
+    smooth = energy(seen.spectra)[0] > xp.maximum(seen.roughness / 4, 1.0)
     rare = to_host(xp.where(smooth[..., None], residual, 0.0))[:, 0].astype(np.float64)
     rare = rare[rare.any(axis=1)]
     return float(len(rare)), rare.T @ rare

@@ -14,7 +14,7 @@ from clearcube.methods.auto.scatter import put_pixels, take_pixels
 from clearcube.methods.auto.start import fit_subspace, start_subspace, without_strays
 from clearcube.methods.auto.stripes.estimate import LineResponse
 from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction, find_oblique
-from clearcube.methods.auto.stripes.remove import destripe
+from clearcube.methods.auto.stripes.remove import destripe, remove_stripes
 from clearcube.methods.auto.subspace import Subspace
 
 
@@ -43,11 +43,8 @@ def sweep(
     sample: TileSample, step: np.ndarray, contrast: np.ndarray, known: np.ndarray | None, state: Sweep
 ) -> tuple[Sweep, float]:
     subspace, valid = state.subspace, sample.valid
-    centred, stripes = sample.values - subspace.mean.astype(np.float32), {}
-    for direction in _candidates(sample, state, centred):
-        least = c.STEADY_IN_PARTS * (direction.length == c.SEGMENT_LENGTH and direction not in state.stripes)
-        if found := destripe(subspace, centred, sample.gaps, direction, contrast, sample.tile_rows, least):
-            stripes[direction] = found
+    centred = sample.values - subspace.mean.astype(np.float32)
+    stripes = _destripe(sample, contrast, state, centred)
     striped = sum(found.power(subspace) for found in stripes.values())
     learn_faults = partial(_learn_faults, sample, step, state.noise)
     mixture = learn_faults(subspace, centred)
@@ -93,6 +90,26 @@ def sweep(
     moved = np.log(state.subspace.unpredictable / refitted.unpredictable)
     change = max(np.sqrt(np.mean(moved**2)), abs(np.log(freedom)) / 3, 2 * c.SWEEP_TOLERANCE * noise.pardoned)
     return Sweep(refitted, stripes, noise, state.number + 1, float(change)), float(change)
+
+
+def _destripe(
+    sample: TileSample, contrast: np.ndarray, state: Sweep, centred: np.ndarray
+) -> dict[Direction, LineResponse]:
+    """In place. Once the noise is nearly known, stripes that were estimated twice stay as they are."""
+    if state.number > bool(state.stripes) and state.change < c.FRESH_CHANGE:
+        for direction, known in state.stripes.items():
+            remove_stripes(
+                known, direction.lines(*sample.valid.shape, sample.tile_rows), centred, sample.gaps
+            )
+        return state.stripes
+    stripes = {}
+    for direction in _candidates(sample, state, centred):
+        least = c.STEADY_IN_PARTS * (direction.length == c.SEGMENT_LENGTH and direction not in state.stripes)
+        if found := destripe(
+            state.subspace, centred, sample.gaps, direction, contrast, sample.tile_rows, least
+        ):
+            stripes[direction] = found
+    return stripes
 
 
 def _learn_faults(

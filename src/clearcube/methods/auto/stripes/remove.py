@@ -6,7 +6,7 @@ from clearcube.engine.arrays import Array
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.stripes.estimate import LineResponse, estimate_stripes
-from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction
+from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction, LineFamily
 from clearcube.methods.auto.stripes.profile import sum_lines
 from clearcube.methods.auto.subspace import Subspace
 
@@ -34,6 +34,12 @@ def destripe(
     stripes = estimate_stripes(subspace, profile, lines, contrast)
     if stripes is None or stripes.power(subspace) < least:
         return None
+    remove_stripes(stripes, lines, centred, gaps)
+    return stripes
+
+
+def remove_stripes(stripes: LineResponse, lines: LineFamily, centred: Array, gaps: Array | None) -> None:
+    """In place, on all cores."""
 
     def remove(rows: slice) -> None:
         stripes.remove(
@@ -41,7 +47,6 @@ def destripe(
         )
 
     parallel_map(remove, blocks(centred))
-    return stripes
 
 
 def _compact(index: np.ndarray) -> np.ndarray:
