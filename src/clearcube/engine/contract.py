@@ -29,6 +29,8 @@ class Strip:
     """The scene's row at which this strip begins."""
     scene_rows: int | None = None
     """Of the whole scene, in a survey."""
+    step: int = 1
+    """A survey may see only one row in so many."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,10 @@ class Model(ABC):
     def mixture_in(self, scale: np.ndarray) -> Any:
         """The noise mixture in the scene's units, given each usable band's scale; None if there is none."""
         return None
+
+    def survey_step(self, rows: int, scene_rows: int) -> int:
+        """Of a strip's rows, `survey` needs only one in so many."""
+        return 1
 
     def survey(self, strip: Strip) -> Any:
         """Statistics that add over the strips of a large scene, for what a sample cannot show."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clearcube.engine.arrays import Array, namespace, to_host, to_host_numbers
+from clearcube.engine.reductions import band_any
 
 # The customary levels need less distance to be taken for fill. The low ones need no repeats, nor does
 # anything larger than `ABSURD`.
@@ -136,5 +137,7 @@ def _lone_levels(far: np.ndarray, reach: float) -> list[tuple[float, int]]:
 
 def _in_areas(there: np.ndarray) -> bool:
     """Whether most of the marked values have marked neighbours both below and beside them."""
-    inside = there[1:, 1:] & there[:-1, 1:] & there[1:, :-1]
-    return bool(2 * np.count_nonzero(inside) > np.count_nonzero(there))
+    pixels = band_any(there)
+    row, col = np.nonzero(pixels[1:, 1:] & pixels[:-1, 1:] & pixels[1:, :-1])
+    inside = there[row + 1, col + 1] & there[row, col + 1] & there[row + 1, col]
+    return bool(2 * np.count_nonzero(inside) > np.count_nonzero(there[pixels]))

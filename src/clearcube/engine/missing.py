@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace, to_host, to_host_numbers
+from clearcube.engine.reductions import band_any
 
 # In a picture, black is a colour too; with more bands than that, a pixel of zeros needs another reason.
 PICTURE_BANDS = 3
@@ -142,4 +143,4 @@ def informative(values: Array, missing: Array | None) -> Array:
     differs = xp.ones(pixels.shape, dtype=xp.bool, device=values.device)
     differs[1:, :] = pixels[1:, :] != pixels[:-1, :]
     differs = xp.reshape(differs, values.shape)
-    return xp.any(differs if missing is None else differs & ~missing, axis=2)
+    return band_any(differs if missing is None else differs & ~missing)

@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
+from operator import call
 from typing import Any, TypeVar
 
 import numpy as np
@@ -145,6 +146,11 @@ def parallel_map(function: Callable[[Item], Outcome], items: Iterable[Item]) -> 
     for helper in started:
         helper.result()
     return outcomes
+
+
+def together(*tasks: Callable[[], Any]) -> list[Any]:
+    """What each of several independent tasks gives."""
+    return parallel_map(call, tasks)
 
 
 def _work_through(waiting: deque[tuple[int, Any]], work: list[Any]) -> None:

@@ -157,8 +157,10 @@ class Plan:
         units = self.units.with_fill_of(rows.stored, rows.mask)
         statistics = 0
         if self.surveys:
-            strip = units.standardise(rows.stored, rows.mask, rows.start)
-            statistics = self.model.survey(replace(strip, scene_rows=self.shape[0]))
+            step = self.model.survey_step(rows.stored.shape[0], self.shape[0])
+            some = rows.part(slice(None, None, step))
+            strip = units.standardise(some.stored, some.mask, rows.start)
+            statistics = self.model.survey(replace(strip, scene_rows=self.shape[0], step=step))
         return Surveyed(list(units.missing.fill), statistics)
 
     def adapted(self, survey: Surveyed) -> "Plan":

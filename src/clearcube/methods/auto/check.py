@@ -128,7 +128,7 @@ def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid
     overlap = filters.T @ noise.covariance @ filters
     mean, spread = np.trace(overlap), np.sqrt(2 * np.sum(overlap**2))
     peak, power = [], []
-    evidence = residual @ filters.astype(np.float32) * (valid / scale)[..., None]
+    evidence = band_matmul(residual, filters) * (valid / scale)[..., None]
     for side, sums in zip(c.CHECK_SIDES, _pooled(evidence), strict=False):
         sums = sums[window_sums(valid.astype(np.int8), side, side) > side * side / 2]
         usual, seen_peak, seen_power = np.full(len(overlap), float(side)), 0.0, 0.0

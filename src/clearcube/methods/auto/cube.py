@@ -68,7 +68,7 @@ class CubeModel(Model):
         xp, values, subspace = namespace(strip.values), strip.values, self.subspace
         # A signal to keep is no evidence of a stripe or a fault.
         judge = subspace if wanted.keep is None else subspace.widened(wanted.keep.T, c.KEPT_VARIANCE)
-        broken, highlights = self._broken(strip)
+        broken, highlights, saturated = self._broken(strip)
         gaps, centred = any_of(strip.missing, broken, highlights), self._centred(values)
         for direction in self.directions:
             if direction != COLUMNS:
@@ -107,7 +107,6 @@ class CubeModel(Model):
         if highlights is not None:
             assign(cube, values, where=highlights)
         replaced = replaced if "repair" in wanted.steps else None
-        saturated = at_levels(values, self.ceiling[None]) if np.isfinite(self.ceiling).any() else None
         if saturated is not None and replaced is not None:
             saturated &= ~replaced
         return Restored(
@@ -118,14 +117,15 @@ class CubeModel(Model):
             components=images[..., : self.rank] if wanted.components else None,
         )
 
-    def _broken(self, strip: Strip) -> tuple[Array | None, Array | None]:
-        """Values that are dead or stuck, and those in saturated highlights."""
+    def _broken(self, strip: Strip) -> tuple[Array | None, Array | None, Array | None]:
+        """Values that are dead or stuck, those in saturated highlights, and all that are at the ceiling."""
         dead, stuck = find_dead_lines(strip.values, strip.missing), at_levels(strip.values, self.stuck)
-        ceiling = np.where((self.stuck == self.ceiling).any(axis=0), np.inf, self.ceiling)
-        if not np.isfinite(ceiling).any():
-            return any_of(dead, stuck), None
-        highlights = find_highlights(at_levels(strip.values, ceiling[None]))
-        return any_of(dead if dead is None or highlights is None else dead & ~highlights, stuck), highlights
+        if not np.isfinite(self.ceiling).any():
+            return any_of(dead, stuck), None, None
+        saturated = at_levels(strip.values, self.ceiling[None])
+        highlights = find_highlights(saturated if stuck is None else saturated & ~stuck)
+        broken = any_of(dead if dead is None or highlights is None else dead & ~highlights, stuck)
+        return broken, highlights, saturated
 
     def _centred(self, values: Array) -> Array:
         """Less the mean, and less the stripes along whole columns."""
@@ -216,18 +216,24 @@ class CubeModel(Model):
             variance, self.noise**2
         )
 
+    def survey_step(self, rows: int, scene_rows: int) -> int:
+        return max(min(int(1 / self._summed_share(scene_rows)), rows // c.DEAD_LENGTH, c.SURVEY_STEP // 2), 1)
+
+    def _summed_share(self, scene_rows: int) -> float:
+        """Of a scene's rows, those that the columns' sums take."""
+        fewest, usual, most = c.SURVEYED_ROWS
+        return (min(max(scene_rows // 2, usual), most) if COLUMNS in self.directions else fewest) / scene_rows
+
     def survey(self, strip: Strip) -> Survey:
-        values, gaps = strip.values, any_of(strip.missing, *self._broken(strip))
-        rows, total, (fewest, usual, most) = values.shape[0], strip.scene_rows or 1, c.SURVEYED_ROWS
-        summed = min(max(total // 2, usual), most) if COLUMNS in self.directions else fewest
-        members = COLUMNS.lines(rows, values.shape[1]).members(
-            max(round(rows * summed / total), c.FEWEST_LINE_PIXELS)
-        )
+        values, gaps = strip.values, any_of(strip.missing, *self._broken(strip)[:2])
+        rows = values.shape[0] * strip.step
+        summed = max(round(rows * self._summed_share(strip.scene_rows or 1)), c.FEWEST_LINE_PIXELS)
+        members = COLUMNS.lines(*values.shape[:2]).members(summed)
         profile = sum_lines(self.subspace, values, gaps, members, steps=True, centre=self.subspace.mean)
         rare: tuple[float, Any] = (0.0, 0.0)
         if self.learns:
-            rare = unexplained(self.subspace, self.mixture, self.check, values, gaps, strip.start)
-        return Survey(values.shape[0], profile, *rare)
+            rare = unexplained(self.subspace, self.mixture, self.check, replace(strip, missing=gaps))
+        return Survey(rows, profile, *rare)
 
     def adapted(self, statistics: Survey) -> Model:
         lines = replace(COLUMNS.lines(1, len(statistics.profile.scene)), length=statistics.rows)

@@ -5,18 +5,21 @@ from functools import partial
 
 import numpy as np
 
+from clearcube.engine.arrays import band_matmul
 from clearcube.engine.contract import Request, Strip
 from clearcube.engine.converge import converge
-from clearcube.engine.threads import by_blocks
+from clearcube.engine.threads import by_blocks, together
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.check import learn_check
+from clearcube.methods.auto.check import NoiseCheck, learn_check
 from clearcube.methods.auto.cube import CubeModel
 from clearcube.methods.auto.findings import noise_findings, stripe_findings
 from clearcube.methods.auto.prior import learn_prior
+from clearcube.methods.auto.repair import Projection
 from clearcube.methods.auto.sample import TileSample
 from clearcube.methods.auto.sensor import find_ceiling, read_levels
 from clearcube.methods.auto.start import confirmed_levels, start_subspace
 from clearcube.methods.auto.stripes.lines import COLUMNS
+from clearcube.methods.auto.subspace import Subspace
 from clearcube.methods.auto.sweep import Sweep, sweep
 
 
@@ -52,15 +55,10 @@ def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
         noise.projection, coefficients=by_blocks(lambda part: (subspace.project(part),), spectra)[0]
     )
     images, doubt = seen.observations(subspace, noise.scale)
-    prior = learn_prior(
-        sample.tiled(images), sample.tiled(doubt), sample.tiled(sample.valid), noise.autocorrelation
-    )
-    # The check is calibrated on the fullest run of rows.
-    height = min(max(c.CHECK_PIXELS // spectra.shape[1], 8), len(spectra))
-    top = int(np.convolve(sample.valid.sum(axis=1), np.ones(height), "valid").argmax())
-    rows = slice(top, top + height)
-    residual = spectra[rows] - seen.coefficients[rows] @ (subspace.synthesis * subspace.gain[:, None]).astype(
-        np.float32
+    images, doubt, valid = map(sample.tiled, (images, doubt, sample.valid))
+    prior, check = together(
+        partial(learn_prior, images, doubt, valid, noise.autocorrelation),
+        partial(_learn_check, subspace, seen, noise.scale, sample.valid),
     )
     whole = sample.values.shape == request.scene_shape
     return CubeModel(
@@ -76,7 +74,7 @@ def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
         mixture=noise.mixture,
         pixel_noise=noise.pixels,
         prior=prior,
-        check=learn_check(subspace.noise, residual, noise.scale[rows], sample.valid[rows]),
+        check=check,
         stuck=sample.stuck,
         ceiling=ceiling,
         contrast=contrast,
@@ -85,3 +83,12 @@ def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
         kept_rank=request.rank,
         samples=float(sample.valid.sum() / np.sum(noise.autocorrelation**2)),
     )
+
+
+def _learn_check(subspace: Subspace, seen: Projection, scale: np.ndarray, valid: np.ndarray) -> NoiseCheck:
+    """Calibrated on the fullest run of rows."""
+    height = min(max(c.CHECK_PIXELS // valid.shape[1], 8), len(valid))
+    top = int(np.convolve(valid.sum(axis=1), np.ones(height), "valid").argmax())
+    rows, synthesis = slice(top, top + height), subspace.synthesis * subspace.gain[:, None]
+    residual = seen.spectra[rows] - band_matmul(seen.coefficients[rows], synthesis)
+    return learn_check(subspace.noise, residual, scale[rows], valid[rows])

@@ -6,7 +6,7 @@ from operator import or_
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, bounded, namespace, to_host_together, zeros
-from clearcube.engine.reductions import band_any, pixel_count
+from clearcube.engine.reductions import band_any, band_count, pixel_count
 from clearcube.engine.units import Units
 from clearcube.methods.auto import constants as c
 
@@ -20,35 +20,26 @@ def read_levels(values: np.ndarray, missing: np.ndarray | None) -> tuple[np.ndar
     rows, cols, bands = values.shape
     shift = cols + 1 if min(rows, cols) > 1 else 1
     places = spread_places(rows * cols - shift, c.LEVEL_PIXELS)
-    here, diagonal = (values.reshape(-1, bands)[places + step].T.copy() for step in (0, shift))
+    table = values.reshape(-1, bands)
+    here = table[places].T.copy()
     if missing is not None:
         here[missing.reshape(-1, bands)[places].T] = np.nan
     ordered = np.sort(here, axis=1)
-    steps = np.diff(ordered, axis=1)
-    coarse = np.count_nonzero(steps == 0, axis=1) > places.size / 10
-    step = np.where(coarse, np.where(steps > 0, steps, np.inf).min(axis=1, initial=np.inf), 0)
-    step[np.isinf(step)] = 0
-    least = max(6, places.size // 400)
-    stuck = np.full((c.STUCK_LEVELS, bands), np.nan, np.float32)
-    repeated = ordered[:, least:] == ordered[:, :-least] if places.size > least else steps[:, :0]
-    starts = np.flatnonzero(np.c_[np.ones(bands, bool), steps != 0][repeated.any(axis=1)])
-    if not starts.size:
-        return step, stuck[:0]
-    counts = np.diff(starts, append=repeated.any(axis=1).sum() * places.size)
-    band = np.flatnonzero(repeated.any(axis=1))[starts // places.size]
-    beside = np.zeros_like(counts)
-    for shift in (-2, -1, 1, 2):
-        beside = np.maximum(
-            beside, np.roll(counts, shift) * (np.roll(band, shift) == band) * (abs(shift) < band.size)
-        )
-    peaks = np.flatnonzero(counts > least + 4 * beside)
+    steps = np.diff(ordered, axis=1, prepend=np.float32(-np.inf))
+    coarse = band_count(steps == 0) > places.size / 10
+    with np.errstate(invalid="ignore"):
+        step = np.fmin.reduce(steps / (steps > 0), axis=1)
+    step[~(coarse & np.isfinite(step))] = 0
+    least, stuck = max(6, places.size // 400), np.full((c.STUCK_LEVELS, bands), np.nan, np.float32)
+    starts = np.flatnonzero(steps != 0)
+    counts = np.diff(starts, append=steps.size)
+    peaks = np.flatnonzero(counts > least)
+    beside = (peaks + np.array([[-2], [-1], [1], [2]])) % starts.size
+    in_band = (starts[beside] // places.size == starts[peaks] // places.size) & (beside != peaks)
+    peaks = peaks[counts[peaks] > least + 4 * np.max(counts[beside] * in_band, axis=0)]
     peaks = peaks[np.argsort(-counts[peaks], kind="stable")]
-    band, counts, level = (
-        band[peaks],
-        counts[peaks],
-        ordered[band[peaks], starts[peaks] % places.size][:, None],
-    )
-    hit, distance = here[band] == level, np.abs(diagonal[band] - level)
+    band, counts, level = starts[peaks] // places.size, counts[peaks], ordered.ravel()[starts[peaks], None]
+    hit, distance = here[band] == level, np.abs(table[places + shift, band[:, None]] - level)
     # The neighbours of a stuck value are no nearer to its level than any others are.
     middle = np.sort(distance, axis=1)[:, places.size // 2, None]
     nearer = np.sign(middle - distance)
@@ -68,7 +59,8 @@ def spread_places(count: int, wanted: int) -> np.ndarray:
     if count <= wanted:
         return np.arange(count)
     jitter = np.arange(wanted) * (5**0.5 - 1) / 2 % 1
-    return np.unique(((np.arange(wanted) + jitter) * count / wanted).astype(np.intp))
+    places = ((np.arange(wanted) + jitter) * count / wanted).astype(np.intp)
+    return places[np.diff(places, prepend=-1) > 0]
 
 
 def at_levels(values: Array, levels: np.ndarray) -> Array | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host
+from clearcube.engine.contract import Strip
 from clearcube.engine.threads import by_blocks
 from clearcube.linalg.rank import noise_edge
 from clearcube.methods.auto import constants as c
@@ -28,18 +29,14 @@ class Survey(NamedTuple):
 
 
 def unexplained(
-    subspace: Subspace,
-    mixture: FaultMixture,
-    check: NoiseCheck,
-    values: Array,
-    gaps: Array | None,
-    start: int,
+    subspace: Subspace, mixture: FaultMixture, check: NoiseCheck, strip: Strip
 ) -> tuple[float, np.ndarray | float]:
     """The count and the squares, from a lattice of pixels that takes some of every row and every column."""
+    values, gaps = strip.values, strip.missing
     xp, (rows, cols, _) = namespace(values), values.shape
-    step = min(c.SURVEY_STEP, max(cols // c.SURVEY_STEP, 1))
+    step = max(min(c.SURVEY_STEP, cols // c.SURVEY_STEP) // strip.step, 1)
     row = np.arange(rows)[:, None]
-    lattice = row * cols + (np.arange(0, cols, step) + 3 * (start + row)) % cols
+    lattice = row * cols + (np.arange(0, cols, step) + 3 * (strip.start + row)) % cols
     centred = take_pixels(values, lattice)
     centred -= asarray_like(values, subspace.mean)
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from clearcube.engine.threads import together
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, fault_rate, impute, learn_mixture, wild
 from clearcube.methods.auto.pixel_noise import PixelNoise, autocorrelation, learn_pixel_noise, roughness
@@ -95,19 +96,20 @@ def sweep(
 def _destripe(
     sample: TileSample, contrast: np.ndarray, state: Sweep, centred: np.ndarray
 ) -> dict[Direction, LineResponse]:
-    """In place. Once the noise is nearly known, stripes that were estimated twice stay as they are."""
-    if state.number > bool(state.stripes) and state.change < c.FRESH_CHANGE:
-        for direction, known in state.stripes.items():
-            remove_stripes(
-                known, direction.lines(*sample.valid.shape, sample.tile_rows), centred, sample.gaps
+    """In place. Stripes stay as they were found if a new estimate would not change the fit."""
+    settled, stripes = state.number > bool(state.stripes) and state.change < c.FRESH_CHANGE, {}
+    for direction in state.stripes if settled else _candidates(sample, state, centred):
+        found = state.stripes.get(direction)
+        # Those along columns outlive the fit, and are worth every estimate.
+        if found and direction != COLUMNS and (settled or found.power(state.subspace) < c.LOUD_STRIPES):
+            rows, cols = sample.valid.shape
+            remove_stripes(found, direction.lines(rows, cols, sample.tile_rows), centred, sample.gaps)
+        else:
+            least = c.STEADY_IN_PARTS * (direction.length == c.SEGMENT_LENGTH and not found)
+            found = destripe(
+                state.subspace, centred, sample.gaps, direction, contrast, sample.tile_rows, least
             )
-        return state.stripes
-    stripes = {}
-    for direction in _candidates(sample, state, centred):
-        least = c.STEADY_IN_PARTS * (direction.length == c.SEGMENT_LENGTH and direction not in state.stripes)
-        if found := destripe(
-            state.subspace, centred, sample.gaps, direction, contrast, sample.tile_rows, least
-        ):
+        if found:
             stripes[direction] = found
     return stripes
 
@@ -186,12 +188,18 @@ def _candidates(sample: TileSample, state: Sweep, centred: np.ndarray) -> list[D
         return list(state.stripes)
     oblique = [direction for direction in state.stripes if direction.slope]
     spectra = centred if state.noise is None else state.noise.projection.spectra
-    if not oblique and (state.noise is None or state.noise.mixture.rate.mean() > c.DENSE_FAULTS / 10):
+    segments = [replace(line, length=c.SEGMENT_LENGTH) for line in (COLUMNS, ROWS)]
+
+    def search() -> list[Direction]:
+        if oblique or (state.noise is not None and state.noise.mixture.rate.mean() <= c.DENSE_FAULTS / 10):
+            return oblique
         known = spectra * ~sample.gaps if state.noise is None and sample.gaps is not None else spectra
         noise = _noise_images(state.subspace, known, c.STRONGEST_COMPONENTS, c.RIDGE_CHANNELS)
-        oblique = find_oblique(sample.tiled(noise * sample.valid[..., None]))
-    segments = [replace(line, length=c.SEGMENT_LENGTH) for line in (COLUMNS, ROWS)]
-    shares = [_steady_share(sample, state.subspace, spectra, each) for each in segments]
+        return find_oblique(sample.tiled(noise * sample.valid[..., None]))
+
+    oblique, *shares = together(
+        search, *(partial(_steady_share, sample, state.subspace, spectra, each) for each in segments)
+    )
     # Noise that neighbouring pixels share is steady both ways.
     least = max(c.STEADY_IN_PARTS, c.STRIPED_RATIO * min(shares))
     steady = [

@@ -64,7 +64,7 @@ def learn_prior(
         (each.analysis * each.synthesis.T) @ (each.signal / (each.signal + level)) + each.unseen
         for each in gaussians
     ]
-    pixels, precision = images[*corners], scale[*corners] ** -2
+    pixels, precision = images[*corners], 1 / scale[*corners] ** 2
     mean = precision @ pixels / precision.sum()
     excess = precision @ (pixels - mean) ** 2 / len(pixels) - 1
     return PatchPrior(
