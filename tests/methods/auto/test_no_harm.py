@@ -208,14 +208,17 @@ def test_units_gains_and_offsets_do_not_matter(plain, seed, exponent):
 
 @pytest.mark.parametrize("bands", [3, BANDS])
 def test_transposing_does_not_matter(bands):
-    rng, clean = np.random.default_rng(4), CLEAN[..., :bands]
-    noisy = NOISY[..., :bands] + rng.normal(0, 2 * SIGMA, (COLS, bands))
-    noisy[:, 9, 1] = 0
-    upright, turned = denoise(noisy), denoise(noisy.swapaxes(0, 1).copy())
+    clean, pairs = CLEAN[..., :bands], []
+    for rng in map(np.random.default_rng, range(4, 8)):
+        noisy = NOISY[..., :bands] + rng.normal(0, 2 * SIGMA, (COLS, bands))
+        noisy[:, 9, 1] = 0
+        pairs.append((denoise(noisy), denoise(noisy.swapaxes(0, 1).copy())))
+    upright, turned = pairs[0]
     assert "offset stripes along columns" in upright.findings
     assert {kind.replace("rows", "columns") for kind in turned.findings} == set(upright.findings)
-    assert abs(decibels_lost(turned.cube.swapaxes(0, 1), upright.cube, clean)) < 0.2
-    assert rms(turned.cube.swapaxes(0, 1) - upright.cube) < 0.15 * SIGMA
+    upright, turned = np.stack([(first.cube, second.cube.swapaxes(0, 1)) for first, second in pairs], axis=1)
+    assert abs(decibels_lost(turned, upright, clean)) < 0.2
+    assert rms(turned - upright) < 0.15 * SIGMA
 
 
 def test_the_same_input_gives_the_same_output(plain):

@@ -128,6 +128,34 @@ def test_noise_shared_by_bands_does_not_pass_for_scene(kernel):
     assert rms(result.cube - CLEAN) < 0.4 * SIGMA
 
 
+@pytest.fixture(scope="module")
+def resampled():
+    """A cube whose noise was blurred along the bands, the levels of that noise, and the result."""
+    rng = np.random.default_rng(11)
+    white, levels = rng.normal(size=(ROWS, COLS, BANDS + 2)), SIGMA * rng.uniform(0.7, 2, BANDS)
+    noisy = CLEAN + levels * signal.convolve(white, [[np.array([1, 2, 1]) / 6**0.5]], "valid")
+    return noisy, levels, denoise(noisy).cube
+
+
+def test_impulses_are_repaired_alone_where_bands_share_their_noise(resampled):
+    (noisy, levels, plain), rng = resampled, np.random.default_rng(12)
+    struck = rng.random(CLEAN.shape) < 0.005
+    result = denoise(
+        noisy + struck * levels * rng.choice([-1, 1], CLEAN.shape) * rng.uniform(5, 25, CLEAN.shape)
+    )
+    assert result.replaced[struck].mean() > 0.97
+    assert result.replaced[~struck].sum() < 0.1 * struck.sum()
+    assert decibels_lost(result.cube, plain, CLEAN) < 1.5
+
+
+def test_stripes_are_told_from_scene_where_bands_share_their_noise(resampled):
+    noisy, levels, plain = resampled
+    stripes = np.random.default_rng(13).normal(0, levels, (COLS, BANDS))
+    result = denoise(noisy + stripes)
+    # Their part in the scene's four directions, about a quarter, cannot be told from it.
+    assert rms((result.cube - plain).mean(axis=0)) < 0.35 * rms(stripes)
+
+
 def test_noise_that_grows_with_the_signal_is_found():
     clean = CLEAN * np.linspace(0.1, 2, ROWS)[:, None, None]
     noisy = np.random.default_rng(8).poisson(500 * clean) / 500

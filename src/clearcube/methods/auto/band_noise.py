@@ -53,6 +53,12 @@ class BandNoise:
     def precision(self) -> np.ndarray:
         return self.solve(np.eye(self.sigma.size)) if self.lags.size else np.diag(self.sigma**-2)
 
+    @cached_property
+    def echo(self) -> float:
+        """The power of one fault's discrepancies in all bands, over that in its own."""
+        own = np.diag(self.precision)
+        return float(np.sum(self.precision**2 / np.outer(own, own)) / own.size)
+
     def whiten(self, covariance: np.ndarray) -> "Spectrum":
         scaled = covariance / np.outer(self.sigma, self.sigma)
         if not self.lags.size:
@@ -167,6 +173,8 @@ def _new_lags(covariance: np.ndarray, samples: float, noise: BandNoise, filters:
     spectra, bands = noise.covariance @ filters, len(covariance)
     reach = np.arange(min(c.MOST_LAGS, bands // 8) + 1)
     later = np.arange(bands) + reach[:, None]
+    # A tail that ended abruptly would ripple the noise's spectrum, and would creep up on the scene.
+    taper = np.sin(np.pi / 2 * np.minimum((c.MOST_LAGS + 1 - reach) / c.TAPERED_LAGS, 1)) ** 2
     inside, later = later < bands, later % bands
     # A band that is far quieter than those that it shares its noise with has slid into a component.
     quietest = c.QUIETEST_SHARER * ndimage.median_filter(noise.sigma, c.NEARBY_BANDS, mode="mirror")
@@ -178,6 +186,6 @@ def _new_lags(covariance: np.ndarray, samples: float, noise: BandNoise, filters:
         completed += hidden @ spectra.T
         diagonals = completed[later[0], later]
         sigma = np.maximum(np.sqrt(np.maximum(diagonals[0], c.QUIETEST**2)), quietest)
-        lags = ((diagonals * inside / sigma[later]) @ (1 / sigma) / (bands - reach))[1:]
+        lags = ((diagonals * inside / sigma[later]) @ (1 / sigma) / (bands - reach) * taper)[1:]
         noise = BandNoise(sigma, lags[: np.argmax(np.append(lags * np.sign(lags[:1]), 0) < c.WEAKEST_LAG)])
     return noise

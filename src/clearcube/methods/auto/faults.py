@@ -113,12 +113,14 @@ def find_faults(
     xp, bands = namespace(spectra), spectra.shape[1]
     unit, per_core = asarray_like(spectra, subspace.unpredictable), asarray_like(spectra, 1 / mixture.core)
     per_limit = asarray_like(spectra, 1 / (mixture.core * mixture.limit))
+    # Bands that share their noise echo each other's faults, which then take longer to tell apart.
+    echo = subspace.noise.echo
 
     def refill(_: Array, __: Array, prediction: Array, spectra: Array, unknown: Array) -> tuple[Array, ...]:
         # A lone fault is exactly its prediction, and needs no step.
         filled = masked(spectra, ~unknown)
         filled += masked(prediction, unknown)
-        return impute(subspace, filled, unknown, c.FAULT_STEPS)
+        return impute(subspace, filled, unknown, round(c.FAULT_STEPS * echo))
 
     def judge(
         worst_first: bool,
@@ -143,7 +145,11 @@ def find_faults(
             good *= per_limit / per_core
             good *= good
             spread = xp.minimum(spread, c.WORST_FIRST**2 * band_max(good))
-        unknown = any_of(excess > bounded(spread, 1.0)[:, None], gaps)
+        unknown = excess > bounded(spread, 1.0)[:, None]
+        if subspace.noise.lags.size:
+            # Flagged together, a fault's echoes would confirm each other.
+            unknown &= before | _peaks(xp.abs(discrepancy), c.ECHO_BANDS)
+        unknown = any_of(unknown, gaps)
         changed = band_any(unknown != before)
         refilled = update_rows(changed, refill, (filled, discrepancy), prediction, spectra, unknown)
         return *refilled, unknown, changed
@@ -152,10 +158,20 @@ def find_faults(
     state: tuple[Array, ...] = (*impute(subspace, masked(spectra, ~unknown), unknown, c.GAP_STEPS), unknown)
     for worst_first, rounds in zip((True, False), c.FAULT_ROUNDS, strict=True):
         state = (*state[:3], xp.ones_like(unknown[:, 0]))
-        for _ in range(rounds):
+        for _ in range(round(rounds * echo)):
             state = update_rows(state[3], partial(judge, worst_first), state, spectra, gaps)
     filled, discrepancy, unknown, _ = state
     return unknown if gaps is None else unknown & ~gaps, filled, discrepancy
+
+
+def _peaks(sizes: Array, reach: int) -> Array:
+    """The values that no band within `reach` exceeds."""
+    peaks = sizes >= 0
+    for shift in range(1, reach + 1):
+        rising = sizes[:, shift:] > sizes[:, :-shift]
+        peaks[:, shift:] &= rising
+        peaks[:, :-shift] &= ~rising
+    return peaks
 
 
 def learn_mixture(

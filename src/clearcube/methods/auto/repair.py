@@ -83,7 +83,7 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     xp = namespace(centred)
     per_limit = asarray_like(centred, 1 / (mixture.core * mixture.limit))
 
-    usual = float(np.sum(mixture.core**2))
+    usual = float(np.sum(mixture.core**2)) * subspace.noise.echo
 
     def screen(spectra: Array) -> tuple[Array, ...]:
         coefficients = subspace.project(spectra)

@@ -40,6 +40,12 @@ class Subspace:
         return self.analysis.T @ self.noise.covariance
 
     @cached_property
+    def plain_analysis(self) -> np.ndarray:
+        """By least squares. Against noise that bands share, `analysis` amplifies what they do not share."""
+        weighted = self.synthesis / self.noise.sigma**2
+        return np.linalg.solve(weighted @ self.synthesis.T, weighted).T
+
+    @cached_property
     def precision(self) -> np.ndarray:
         """The inverse of the spectra's covariance."""
         return self.noise.precision - self.analysis * self.gain @ self.analysis.T

@@ -81,28 +81,30 @@ def estimate_stripes(
     sigma = subspace.noise.sigma.astype(np.float32)
     along, vectors = np.linalg.eigh(profile.within.astype(np.float64) / weight.max(axis=1).sum())
     roads, ordinary = np.zeros_like(used), np.ones_like(used)
+
+    def orthonormal(channels: np.ndarray) -> np.ndarray:
+        return np.linalg.qr(subspace.synthesis.T @ channels / sigma[:, None])[0].astype(np.float32)
+
+    def outside(spectra: np.ndarray, scene: np.ndarray) -> np.ndarray:
+        white = spectra / sigma
+        return white - white @ scene @ scene.T
+
     if not lines.oblique:
-        strong = vectors[:, along - 1 >= c.FAINT_ALONG]
-        plain = mean - mean @ (subspace.analysis @ strong) @ (strong.T @ subspace.synthesis)
-        roads = _roads(plain.astype(np.float32) / sigma, used)
+        roads = _roads(outside(mean, orthonormal(vectors[:, along - 1 >= c.FAINT_ALONG])), used)
         ordinary = ~roads & ~_landmarks(mean, used)
     along = np.maximum(along - 1, c.FAINTEST_ALONG)
-    coefficients = np.stack([mean, (halves[:, 0] - halves[:, 1]) / 2]) @ (subspace.analysis @ vectors)
+    coefficients = np.stack([mean, (halves[:, 0] - halves[:, 1]) / 2]) @ (subspace.plain_analysis @ vectors)
     basis = vectors @ _scene_directions(along, coefficients, weight.max(axis=1) * ordinary + 1e-9, lines)
-    analysis, synthesis = subspace.analysis @ basis, basis.T @ subspace.synthesis
-    analysis, synthesis = analysis.astype(np.float32) * sigma[:, None], synthesis.astype(np.float32) / sigma
-
-    def outside(spectra: np.ndarray) -> np.ndarray:
-        white = spectra / sigma
-        return white - white @ analysis @ synthesis
+    analysis = orthonormal(basis)
+    synthesis = analysis.T
 
     # The halves of a line differ by all that is not a stripe.
-    apart = (outside(halves[:, 0] - halves[:, 1]) * np.sqrt(weight) / 2)[used]
+    apart = (outside(halves[:, 0] - halves[:, 1], analysis) * np.sqrt(weight) / 2)[used]
     chance, loudness = np.maximum(robust_spread(apart, axis=0), c.CALMEST_LINE), np.ones_like(mean[:, :1])
     loudness[used, 0] = np.maximum(robust_spread(apart / chance, axis=1), 1)
     pixel_variance = (chance * loudness) ** 2
     noise = np.where(seen, _ratio(pixel_variance, weight), 1e12)
-    proud = outside(mean)
+    proud = outside(mean, analysis)
     if roads.any():
         material = ndimage.median_filter(proud[roads], (1, 5), mode="nearest")
         proud[roads] -= material
@@ -119,7 +121,9 @@ def estimate_stripes(
         lever = profile.lever.sum(axis=1)
         slopes = _ratio(profile.slope.sum(axis=1), lever)
         pull, visible = own * median(slopes[used], axis=0), 1 - np.sum(analysis * synthesis.T, axis=1)
-        contrast, follows = fit_gains(pull, outside(slopes), lever * seen / pixel_variance, visible, contrast)
+        contrast, follows = fit_gains(
+            pull, outside(slopes, analysis), lever * seen / pixel_variance, visible, contrast
+        )
     contrast, follows = contrast.astype(np.float32), follows.astype(np.float32)
     gain = np.clip(own * sigma * follows, -c.WIDEST_GAIN, c.WIDEST_GAIN)
     offset = own * sigma * (1 + gain) - mean * gain
@@ -194,7 +198,8 @@ def _own_stripes(
         variance = np.maximum(variance, power)
         stripes -= _weighted_fit(stripes, 1 / variance, scene, 1 / (usual + dense))
     if not lines.oblique:
-        stripes -= _continued(stripes, used, lines)
+        jagged = robust_spread(stripes[few] - stripes[few - 1], axis=0) ** 2 / 2
+        stripes -= _continued(stripes, jagged, used, lines)
     return (stripes * (1 - noise / variance), dense) if _has_evidence(stripes[used], noise[used]) else none
 
 
@@ -232,12 +237,13 @@ def _weighted_fit(
     return coefficients @ basis
 
 
-def _continued(stripes: np.ndarray, used: np.ndarray, lines: LineFamily) -> np.ndarray:
+def _continued(stripes: np.ndarray, jagged: np.ndarray, used: np.ndarray, lines: LineFamily) -> np.ndarray:
     """What the lines beside it continue, which is scene."""
     grouped = (stripes * used[:, None]).reshape(lines.groups, lines.count, -1)
     width = c.WIDEST_STRIPE + 1
     mean, square = (ndimage.uniform_filter1d(part, width, axis=1) for part in (grouped, grouped**2))
-    steady = mean**2 > c.STEADY_SHARE * square
+    # Among dense stripes of the variance `jagged`, a few in a row agree by chance.
+    steady = mean**2 > np.maximum(c.STEADY_SHARE * square, c.STRIPE_SIGMAS**2 * jagged / width)
     if steady.any():
         steady = ndimage.maximum_filter1d(steady, width, axis=1)
     return (grouped * steady).reshape(stripes.shape)
