@@ -23,10 +23,10 @@ NEIGHBOURS = (
 )
 
 
-def roughness(discrepancy: Array, power: Array | None = None) -> Array:
+def roughness(discrepancy: Array) -> Array:
     """Half the mean squared difference between adjacent bands. Noise is jagged; a rare material is not."""
     xp = namespace(discrepancy)
-    power = xp.vecdot(discrepancy, discrepancy) if power is None else power
+    power = xp.vecdot(discrepancy, discrepancy)
     ends = (discrepancy[..., 0] ** 2 + discrepancy[..., -1] ** 2) / 2
     return (power - ends - xp.vecdot(discrepancy[..., 1:], discrepancy[..., :-1])) / discrepancy.shape[-1]
 

@@ -83,20 +83,21 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     xp = namespace(centred)
     per_limit = asarray_like(centred, 1 / (mixture.core * mixture.limit))
 
-    usual = float(np.sum(mixture.core**2)) * subspace.noise.echo
+    # The mean size, unlike the mean square, is raised little by a few faults and their echoes.
+    to_loudness = np.minimum(mixture.limit, 1e6)[:, None] * (np.pi / 2) ** 0.5 / mixture.limit.size
 
     def screen(spectra: Array) -> tuple[Array, ...]:
         coefficients = subspace.project(spectra)
         discrepancy = subspace.discrepancy(spectra, coefficients)
-        power = xp.vecdot(discrepancy, discrepancy)
-        rough = roughness(discrepancy, power)
+        rough = roughness(discrepancy)
         discrepancy *= per_limit
-        discrepancy *= discrepancy
-        return coefficients, rough, power / usual, band_max(discrepancy)
+        size = xp.abs(discrepancy)
+        return coefficients, rough, band_matmul(size, to_loudness)[..., 0], band_max(size)
 
-    coefficients, rough, power, worst = by_blocks(screen, centred)
+    coefficients, rough, loudness, worst = by_blocks(screen, centred)
     # A pixel is as loud as it seems only if its neighbours along a row or a column are loud too.
-    suspect = worst > bounded(xp.minimum(power, xp.maximum(*neighbour_medians(power, NEIGHBOURS[:2]))), 1.0)
+    nearby = xp.maximum(*neighbour_medians(loudness, NEIGHBOURS[:2]))
+    suspect = worst > bounded(xp.minimum(loudness, nearby), 1.0)
     places = np.flatnonzero(to_host(suspect if gaps is None else suspect | band_any(gaps)))
     known = xp.ones_like(rough)
     if not places.size:

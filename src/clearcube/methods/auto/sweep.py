@@ -77,7 +77,9 @@ def sweep(
         subspace.noise,
         known,
         # Much that was removed may have hidden which kind of noise there is between bands.
-        afresh=state.change > c.FRESH_CHANGE if state.number else dense or striped > c.LOUD_STRIPES,
+        afresh=(state.change > c.FRESH_CHANGE and imputed.mean() > c.DENSE_FAULTS / 10)
+        if state.number
+        else dense or striped > c.LOUD_STRIPES,
     )
     seen.spectra[...] -= (refitted.mean - subspace.mean).astype(np.float32)
     # The same noise, in the units of the new subspace.
