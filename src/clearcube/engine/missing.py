@@ -62,7 +62,7 @@ class MissingRule:
         extremes = xp.min(values), xp.max(values)
         # A pixel of zeros shows in any band that is not missing there.
         probes = [
-            xp.any(values[:, :, bands // 4 :: bands // 2 + 1] == 0),
+            xp.any((values[:, :, bands // 4] == 0) | (values[:, :, 3 * bands // 4] == 0)),
             *([] if mask is None else [xp.any(mask)]),
         ]
         low, high, some_zero, *masked = to_host_numbers(*extremes, *probes)

@@ -6,6 +6,7 @@ not reach keeps its window; sums that are too large all along the spectrum keep 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -13,7 +14,6 @@ from scipy import ndimage
 from clearcube.engine.arrays import (
     Array,
     asarray_like,
-    assign_result,
     band_matmul,
     bounded,
     masked,
@@ -47,18 +47,28 @@ class NoiseCheck:
     """(sides, windows)."""
     power: np.ndarray
 
+    @cached_property
+    def _widening(self) -> np.ndarray:
+        """The sums over the wider windows follow from the narrow ones to a hundredth, for less work."""
+        shapes = self.filters / self.filters[:, : self.narrow].sum(axis=1, keepdims=True)
+        return np.linalg.lstsq(*np.hsplit(shapes, [self.narrow]))[0].astype(np.float32)
+
     def beyond(self, spectra: Array, images: Array, synthesis: np.ndarray, loudest: Array) -> Array:
         """(rows, cols, sides): whether the square that begins at each pixel is beyond a limit.
 
         What would be removed is `spectra` less `images` times `synthesis`; its noise is at most `loudest`.
         """
-        xp, scene = namespace(spectra), synthesis @ self.filters
-        evidence = xp.empty((*loudest.shape, scene.shape[1]), dtype=spectra.dtype, device=spectra.device)
+        xp, narrow = namespace(spectra), self.narrow
+        own, scene = (
+            asarray_like(spectra, each[:, :narrow]) for each in (self.filters, synthesis @ self.filters)
+        )
+        evidence = xp.empty((*loudest.shape, len(self.windows)), dtype=spectra.dtype, device=spectra.device)
 
         def gather(rows: slice) -> None:
-            sums = band_matmul(spectra[rows, ...], self.filters)
+            sums = band_matmul(spectra[rows, ...], own)
             sums -= band_matmul(images[rows, ...], scene)
-            assign_result(evidence[rows, ...], "multiply", sums, 1 / loudest[rows, :, None])
+            sums *= 1 / loudest[rows, :, None]
+            evidence[rows, :, :narrow], evidence[rows, :, narrow:] = sums, band_matmul(sums, self._widening)
 
         def of_piece(evidence: Array) -> tuple[Array]:
             beyond = zeros(evidence, (*evidence.shape[:2], len(c.CHECK_SIDES)), xp.bool)

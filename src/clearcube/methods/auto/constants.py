@@ -20,7 +20,7 @@ WHOLE_SHARE = 0.75  # of the pixels; if so many have no gap, the start needs no 
 MISLEADING_FAULTS = 0.07  # share of a band's values; so many strays bend a plain start toward them
 ROBUST_RANKS = (2, 3, 4, 4, 6, 8, 10)  # of the robust start's steps; few components cannot fit faults
 ROUGHEST_PIXEL = 3.0  # times its noise variance, beyond which a pixel counts for less
-HALO = 4  # rows of context for a strip: the largest patch, and the largest square of the check
+HALO = 3  # rows of context for a strip: the reach of the largest patch, and of the check's largest square
 SPARE_CHANNELS = 1  # under the noise edge, where the spatial prior still finds scene
 
 # Noise between bands
