@@ -40,15 +40,13 @@ def destripe(
 
 def remove_stripes(stripes: LineResponse, lines: LineFamily, centred: Array, gaps: Array | None) -> None:
     """In place, on all cores."""
+    # One row or one column of the lines' numbers will do, if the others repeat it.
+    index = next(
+        part for part in (lines.index[:1], lines.index[:, :1], lines.index) if (part == lines.index).all()
+    )
 
     def remove(rows: slice) -> None:
-        stripes.remove(
-            centred[rows, ...], _compact(lines.index[rows]), None if gaps is None else gaps[rows, ...]
-        )
+        own = index[rows] if len(index) > 1 else index
+        stripes.remove(centred[rows, ...], own, None if gaps is None else gaps[rows, ...])
 
     parallel_map(remove, blocks(centred))
-
-
-def _compact(index: np.ndarray) -> np.ndarray:
-    """With one row or one column, if the others repeat it."""
-    return next(part for part in (index[:1], index[:, :1], index) if (part == index).all())
