@@ -46,6 +46,8 @@ class Restored:
     """The standard deviation of each value's error, if it was wanted."""
     components: Array | None = None
     """(rows, cols, rank): the denoised component images in units of the noise, if they were wanted."""
+    spares: bool = True
+    """Whether it may hold values of the strip as they were, which must then come back bit for bit."""
 
 
 STEPS = ("repair", "destripe", "denoise")

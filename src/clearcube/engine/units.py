@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, assign, assign_result, bounded, namespace, zeros
-from clearcube.engine.contract import Strip
+from clearcube.engine.contract import Restored, Strip
 from clearcube.engine.fill import Extent
 from clearcube.engine.missing import MissingRule, zero_border
 from clearcube.engine.threads import blocks, parallel_map
@@ -82,8 +82,8 @@ class Units:
             some_missing = True
         return Strip(values, missing if some_missing else None, start)
 
-    def restore(self, values: Array, given: Strip, stored: Array, out: Array) -> None:
-        """Write a method's `values` for the strip `given` into `out`, in the scene's units.
+    def restore(self, restored: Restored, given: Strip, stored: Array, out: Array) -> None:
+        """Write what a method made of the strip `given` into `out`, in the scene's units.
 
         What is missing, what passes through and what the method did not change is `stored`, bit for bit.
         """
@@ -91,19 +91,21 @@ class Units:
         offset, scale = self._beside(stored)
 
         def convert(rows: slice) -> None:
-            part, original, target = values[rows, ...], stored[rows, ...], out[rows, ...]
+            part, original, target = restored.values[rows, ...], stored[rows, ...], out[rows, ...]
             work = target if every_band else xp.empty_like(part, dtype=out.dtype)
             assign_result(work, "multiply", part, scale)
             work += offset
-            same = part == given.values[rows, ...]
-            if given.missing is not None:
-                same |= given.missing[rows, ...]
-            if every_band:
-                assign(target, original, where=same)
+            if not every_band:
+                assign(target, original)
+                self.spread(work, target)
+            same = None if given.missing is None else given.missing[rows, ...]
+            if restored.spares:
+                equal = part == given.values[rows, ...]
+                same = equal if same is None else equal | same
+            if same is None:
                 return
-            assign(target, original)
             for usable, placed in self._runs:
-                assign(target[:, :, placed], work[:, :, usable], where=~same[:, :, usable])
+                assign(target[:, :, placed], original[:, :, placed], where=same[:, :, usable])
 
         parallel_map(convert, blocks(out))
 

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from array_api_compat import is_array_api_obj
 
 from clearcube import methods
 from clearcube.engine.arrays import (
@@ -24,6 +25,8 @@ from clearcube.engine.settings import Settings
 from clearcube.engine.units import Units, float_dtype
 from clearcube.execution.scene import InputStrip, OutputStrip
 from clearcube.methods.unchanged import Unchanged
+
+Rows = TypeVar("Rows", Strip, Restored)
 
 # A band is mostly rebuilt when its noise holds more than this share of its variance.
 REBUILT_NOISE_SHARE = 0.5
@@ -180,10 +183,10 @@ class Plan:
             settings.steps, settings.strength, keep, "uncertainty" in extras, "components" in extras
         )
         inner = slice(kept.start - rows.start, kept.stop - rows.start)
-        restored = Restored(**_cropped(vars(self.model.apply(strip, wanted)), inner))
+        restored = _cropped(self.model.apply(strip, wanted), inner)
         if lacking := [name for name in extras if vars(restored)[name] is None]:
             raise ValueError(f"method {settings.method!r} gives no {lacking[0]} for this scene")
-        given = Strip(**_cropped({"values": strip.values, "missing": strip.missing}, inner))
+        given = _cropped(strip, inner)
         stored = placed.stored[inner, ...]
         in_place = namespace(stored) is namespace(out)
         cube = out if in_place else zeros(stored, out.shape, float_dtype(stored))
@@ -207,7 +210,7 @@ class Plan:
     ) -> dict[str, Array | None]:
         """Fill `cube`, and give the method's other arrays in the scene's units and bands."""
         xp, missing = namespace(cube), given.missing
-        self.units.restore(restored.values, given, stored, cube)
+        self.units.restore(restored, given, stored, cube)
         saturated = self._flags(restored.saturated, missing)
         if saturated is not None:
             assign(cube, stored, where=saturated & (cube < xp.astype(stored, cube.dtype, copy=False)))
@@ -264,8 +267,9 @@ def _measured(sample: InputStrip, settings: Settings) -> Units:
     )
 
 
-def _cropped(arrays: dict[str, Array | None], rows: slice) -> dict[str, Any]:
-    return {name: None if array is None else array[rows, ...] for name, array in arrays.items()}
+def _cropped(strip: Rows, rows: slice) -> Rows:
+    arrays: dict[str, Any] = {name: part for name, part in vars(strip).items() if is_array_api_obj(part)}
+    return replace(strip, **{name: array[rows, ...] for name, array in arrays.items()})
 
 
 def _thinned(strip: Strip) -> tuple[np.ndarray, np.ndarray]:

@@ -16,17 +16,19 @@ LAYOUT = lay_out(CLEAN.shape, METHOD, MEMORY)
 
 @pytest.mark.parametrize("mixed", [False, True])
 def test_strips_of_a_tight_budget_lose_little_and_leave_no_seam(mixed):
-    rng = np.random.default_rng(2)
-    noisy = with_noise(CLEAN)
-    if mixed:
-        noisy += (rng.random(CLEAN.shape[1:]) < 0.2) * rng.normal(0, 3 * SIGMA, CLEAN.shape[1:])
-        noisy[rng.random(CLEAN.shape) < 0.01] = 1
-        noisy[:, 17, ::4] = 0
-    streamed = denoise(noisy, memory=MEMORY).cube
+    pairs = []
+    for seed in (2, 3):
+        rng, noisy = np.random.default_rng(seed), with_noise(CLEAN)
+        if mixed:
+            noisy += (rng.random(CLEAN.shape[1:]) < 0.2) * rng.normal(0, 3 * SIGMA, CLEAN.shape[1:])
+            noisy[rng.random(CLEAN.shape) < 0.01] = 1
+            noisy[:, 17, ::4] = 0
+        pairs.append((denoise(noisy, memory=MEMORY).cube, denoise(noisy).cube))
+    streamed, whole = np.stack(pairs, axis=1)
     assert len(LAYOUT.strips) > 3
-    assert decibels_lost(streamed, denoise(noisy).cube, CLEAN) < (1.5 if mixed else 0.5)
+    assert decibels_lost(streamed, whole, CLEAN) < (1.3 if mixed else 0.5)
     seams = [strip.start + step for strip in LAYOUT.strips[1:] for step in (-1, 0)]
-    assert rms((streamed - CLEAN)[seams]) == pytest.approx(rms(streamed - CLEAN), rel=0.05)
+    assert rms((streamed - CLEAN)[:, seams]) == pytest.approx(rms(streamed - CLEAN), rel=0.05)
 
 
 @pytest.mark.parametrize("row", [70, 250, 431])

@@ -51,7 +51,7 @@ class NoiseCheck:
     def _widening(self) -> np.ndarray:
         """The sums over the wider windows follow from the narrow ones to a hundredth, for less work."""
         shapes = self.filters / self.filters[:, : self.narrow].sum(axis=1, keepdims=True)
-        return np.linalg.lstsq(*np.hsplit(shapes, [self.narrow]))[0].astype(np.float32)
+        return np.linalg.lstsq(shapes[:, : self.narrow], shapes[:, self.narrow :])[0].astype(np.float32)
 
     def beyond(self, spectra: Array, images: Array, synthesis: np.ndarray, loudest: Array) -> Array:
         """(rows, cols, sides): whether the square that begins at each pixel is beyond a limit.
@@ -60,7 +60,7 @@ class NoiseCheck:
         """
         xp, narrow = namespace(spectra), self.narrow
         own, scene = (
-            asarray_like(spectra, each[:, :narrow]) for each in (self.filters, synthesis @ self.filters)
+            each[:, :narrow].astype(np.float32) for each in (self.filters, synthesis @ self.filters)
         )
         evidence = xp.empty((*loudest.shape, len(self.windows)), dtype=spectra.dtype, device=spectra.device)
 

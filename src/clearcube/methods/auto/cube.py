@@ -102,10 +102,10 @@ class CubeModel(Model):
                 noise = (scale[..., None] * asarray_like(cube, self.noise)) ** 2
                 variance = variance_left(variance, noise, values - cube, stripes, replaced, wanted)
             cube = chosen_steps(values, cube, stripes, replaced, wanted)
-        if self.kept_rank is None and not (isinstance(flat, np.ndarray) and not flat.any()):
-            assign(cube, values, where=flat[..., None])
-        if highlights is not None:
-            assign(cube, values, where=highlights)
+        keeps_flat = self.kept_rank is None and (xp is not np or flat.any())
+        spared = any_of(flat[..., None] if keeps_flat else None, highlights)
+        if spared is not None:
+            assign(cube, values, where=spared)
         replaced = replaced if "repair" in wanted.steps else None
         if saturated is not None and replaced is not None:
             saturated &= ~replaced
@@ -115,6 +115,7 @@ class CubeModel(Model):
             saturated,
             uncertainty=None if variance is None else xp.sqrt(variance),
             components=images[..., : self.rank] if wanted.components else None,
+            spares=spared is not None or not plain,
         )
 
     def _broken(self, strip: Strip) -> tuple[Array | None, Array | None, Array | None]:
