@@ -5,6 +5,7 @@ whitens the columns by their noise and keeps the components that stand clear of 
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from clearcube.engine.arrays import Array, band_matmul, namespace, spectra_at, to_host
 from clearcube.engine.contract import Request, Strip
 from clearcube.engine.converge import converge
+from clearcube.engine.threads import add, blocks, by_blocks, parallel_map
 from clearcube.linalg.rank import Lines, count_components, count_unstriped, descending_eigen, noise_edge
 from clearcube.linalg.weighted import solve_weighted
 
@@ -157,9 +159,9 @@ def _analyse(
         scaled /= noise.astype(np.float32)
         if jitter.size:
             scaled[gaps] = _fill(scaled, gaps, last, noise) + jitter
-        centre = scaled.mean(axis=0, dtype=np.float64)
-        scaled -= centre.astype(np.float32)
-        eigenvalues, directions = _eigen(scaled.astype(np.float64))
+        centre = np.full(rows, 1 / rows, np.float32) @ scaled
+        scaled -= centre
+        eigenvalues, directions = _eigen(scaled)
         # Nothing below float32's rounding counts as a component.
         audible = np.maximum(eigenvalues, np.max(QUIETEST * spread / noise) ** 2)
         wanted = count_components(audible, rows, columns, 1, white=lines is None)
@@ -167,7 +169,7 @@ def _analyse(
             wanted = min(wanted, int(np.sum(eigenvalues > noise_edge(rows, columns))) or 1)
         wanted = min(wanted, rank or wanted)
         most = min(wanted, max(2 * last.rank, 1))
-        scores = scaled @ directions[:, :most].astype(np.float32)
+        (scores,) = by_blocks(lambda part: (band_matmul(part, directions[:, :most]),), scaled)
         if lines and (unstriped := count_unstriped(scores, lines, columns)) < most:
             wanted = most = unstriped
         # The rank grows slowly, and only on clear evidence while the levels still move. Otherwise outliers,
@@ -179,8 +181,13 @@ def _analyse(
             most, max(count_components(audible, rows, columns, doubt, white=lines is None), last.rank)
         )
         kept = directions[:, :found]
-        fit = scores[:, :found] @ (kept.T * noise).astype(np.float32)
-        fit += (centre * noise).astype(np.float32)
+        synthesis, residual = (np.vstack([kept.T, centre]) * noise).astype(np.float32), scaled
+
+        def refit(some: slice) -> None:
+            np.matmul(np.insert(scores[some, :found], found, 1, axis=1), synthesis, out=fit[some])
+            np.subtract(values[some], fit[some], out=residual[some])
+
+        parallel_map(refit, blocks(values))
         leverage = 1 - (1 - (kept**2).sum(axis=1)) * (1 - (found + 1) / rows)
         new = Principal(
             centre * noise,
@@ -188,7 +195,7 @@ def _analyse(
             directions,
             eigenvalues,
             found,
-            values - fit,
+            residual,
             leverage.clip(0, 0.99),
             rows,
             nothing,
@@ -205,7 +212,13 @@ def _analyse(
 def _eigen(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Variances and directions, falling, from the Gram matrix of the shorter side."""
     rows, columns = centred.shape
-    variances, vectors = descending_eigen(centred.T @ centred if rows >= columns else centred @ centred.T)
+    tall = centred if rows >= columns else centred.T
+
+    def gram(some: slice) -> np.ndarray:
+        part = tall[some].astype(np.float64)
+        return part.T @ part
+
+    variances, vectors = descending_eigen(reduce(add, parallel_map(gram, blocks(tall))))
     variances = np.maximum(variances, 1e-12)
     return variances / rows, vectors if rows >= columns else centred.T @ vectors / np.sqrt(variances)
 
@@ -227,20 +240,24 @@ def _limit(residual: np.ndarray, gaps: np.ndarray, noise: np.ndarray, per_column
 
     A row that fits badly as a whole is a rare material rather than a fault, and gets a wider limit.
     """
-    sizes = np.abs(residual)
-    by_row = _median(sizes / noise.astype(np.float32))
+    (by_row,) = by_blocks(lambda part: (_median(np.abs(part) / noise.astype(np.float32)),), residual)
     # Rows of a flat background, which hold no noise, say nothing of the others.
-    noisy = np.flatnonzero(by_row >= FLAT_ROW * np.quantile(by_row, 0.9))
-    some = sizes[noisy if gaps.any() else np.random.default_rng(0).permutation(noisy)[:MEDIAN_ROWS]]
-    typical = _median(np.ascontiguousarray(some.T) if per_column else some.reshape(1, -1))
-    typical = np.where(typical > 0, typical, np.inf)
-    widening = np.maximum(by_row / (np.median(by_row[noisy]) or np.inf), 1)
-    limits = widening[:, None] * (RESIDUAL_LIMIT / NORMAL_MEDIAN * typical)
-    np.minimum(residual, limits, out=sizes)
-    np.maximum(sizes, np.negative(limits, out=limits), out=sizes)
-    if gaps.any():
-        sizes[gaps] = 0
-    return sizes
+    noisy, gappy = np.flatnonzero(by_row >= FLAT_ROW * np.quantile(by_row, 0.9)), gaps.any()
+    some = residual[noisy if gappy else np.random.default_rng(0).permutation(noisy)[:MEDIAN_ROWS]]
+    typical = _median(np.abs(some.T if per_column else some.reshape(1, -1), order="C"))
+    reach = RESIDUAL_LIMIT / NORMAL_MEDIAN * np.where(typical > 0, typical, np.inf)
+    widening = np.maximum(by_row / np.float32(np.median(by_row[noisy]) or np.inf), 1)
+    limited = np.empty_like(residual)
+
+    def limit(rows: slice) -> None:
+        limits, part = widening[rows, None] * reach, limited[rows]
+        np.minimum(residual[rows], limits, out=part)
+        np.maximum(part, np.negative(limits, out=limits), out=part)
+        if gappy:
+            part[gaps[rows]] = 0
+
+    parallel_map(limit, blocks(residual))
+    return limited
 
 
 def _median(sizes: np.ndarray) -> np.ndarray:

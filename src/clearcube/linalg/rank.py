@@ -88,10 +88,11 @@ def count_unstriped(scores: np.ndarray, lines: tuple[Lines, ...], bands: int) ->
     """
     variance = np.mean(scores**2, axis=0)
     striped = np.zeros(variance.size, dtype=bool)
+    images = np.array(scores.T, dtype=np.float64, order="C")
     for line, pieces in lines:
         sizes = np.bincount(line)
         count = np.count_nonzero(sizes)
-        between = np.array([np.bincount(line, score) ** 2 @ (1 / np.maximum(sizes, 1)) for score in scores.T])
+        between = np.array([np.bincount(line, score) ** 2 @ (1 / np.maximum(sizes, 1)) for score in images])
         by_chance = count / len(scores)
         constant = between / len(scores) > (by_chance + STRIPED_SHARE / pieces) * variance
         striped |= constant & (variance < STRIPE_MARGIN * (1 + np.sqrt(bands / count)) ** 2)
