@@ -114,13 +114,13 @@ def find_faults(
     unit, per_core = asarray_like(spectra, subspace.unpredictable), asarray_like(spectra, 1 / mixture.core)
     per_limit = asarray_like(spectra, 1 / (mixture.core * mixture.limit))
     # Bands that share their noise echo each other's faults, which then take longer to tell apart.
-    echo = subspace.noise.echo
+    steps = round(c.FAULT_STEPS * subspace.noise.echo)
 
     def refill(_: Array, __: Array, prediction: Array, spectra: Array, unknown: Array) -> tuple[Array, ...]:
         # A lone fault is exactly its prediction, and needs no step.
         filled = masked(spectra, ~unknown)
         filled += masked(prediction, unknown)
-        return impute(subspace, filled, unknown, round(c.FAULT_STEPS * echo))
+        return impute(subspace, filled, unknown, steps)
 
     def judge(
         worst_first: bool,
@@ -158,7 +158,7 @@ def find_faults(
     state: tuple[Array, ...] = (*impute(subspace, masked(spectra, ~unknown), unknown, c.GAP_STEPS), unknown)
     for worst_first, rounds in zip((True, False), c.FAULT_ROUNDS, strict=True):
         state = (*state[:3], xp.ones_like(unknown[:, 0]))
-        for _ in range(round(rounds * echo)):
+        for _ in range(rounds):
             state = update_rows(state[3], partial(judge, worst_first), state, spectra, gaps)
     filled, discrepancy, unknown, _ = state
     return unknown if gaps is None else unknown & ~gaps, filled, discrepancy
