@@ -47,7 +47,8 @@ class Restored:
     components: Array | None = None
     """(rows, cols, rank): the denoised component images in units of the noise, if they were wanted."""
     spares: bool = True
-    """Whether it may hold values of the strip as they were, which must then come back bit for bit."""
+    """Whether it may hold values of the strip as they were, which must then come back bit for bit. If not,
+    the method may have overwritten the strip's."""
 
 
 STEPS = ("repair", "destripe", "denoise")

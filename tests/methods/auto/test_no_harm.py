@@ -362,3 +362,11 @@ def test_a_hot_value_is_replaced_even_in_a_pixel_of_another_material():
     noisy[20, 30, 17] = 500
     result = denoise(noisy)
     assert np.flatnonzero(result.replaced[20, 30]).tolist() == [17]
+
+
+def test_a_target_does_not_spoil_the_dead_column_beside_it():
+    dead = NOISY * (np.arange(COLS) != 20)[:, None]
+    target = np.zeros_like(dead)
+    target[30:33, 21:23, 40:46] = -3 * SIGMA
+    moved = denoise(dead + target).cube - denoise(dead).cube
+    assert rms(moved[28:36, 20, 40:46]) < 0.5 * SIGMA

@@ -263,3 +263,12 @@ def test_broad_oblique_stripes_of_a_smooth_spectrum_are_removed():
     shapes = np.clip((np.arange(BANDS) - np.array([[40], [47], [53]])) / 4, 0, 1)
     noisy = with_noise(clean) + levels @ shapes + rng.normal(0, SIGMA / 2, (line.max() + 1, BANDS))[line]
     assert rms((denoise(noisy).cube - clean)[..., 45:]) < 0.35 * rms((noisy - clean)[..., 45:])
+
+
+def test_many_impulses_of_very_different_sizes_are_all_repaired():
+    rng, quiet = np.random.default_rng(14), with_noise(CLEAN, SIGMA / 40)
+    struck = rng.random(CLEAN.shape) < 0.25 * (np.arange(BANDS) % 2)
+    sizes = rng.choice([-1, 1], CLEAN.shape) * 10 ** rng.uniform(-2.3, 0, CLEAN.shape)
+    result = denoise(quiet + struck * sizes)
+    assert result.replaced[struck].mean() > 0.99
+    assert rms(result.cube - CLEAN) < SIGMA / 40

@@ -11,6 +11,7 @@ from clearcube.engine.arrays import (
     assign,
     assign_result,
     band_matmul,
+    masked,
     namespace,
     to_host,
 )
@@ -38,7 +39,7 @@ from clearcube.methods.auto.stripes.lines import COLUMNS, Direction
 from clearcube.methods.auto.stripes.profile import sum_lines
 from clearcube.methods.auto.stripes.remove import destripe
 from clearcube.methods.auto.subspace import Subspace
-from clearcube.methods.auto.survey import Survey, rare_directions, unexplained
+from clearcube.methods.auto.survey import Survey, rare_directions, row_step, summed_share, unexplained
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,11 +70,16 @@ class CubeModel(Model):
         # A signal to keep is no evidence of a stripe or a fault.
         judge = subspace if wanted.keep is None else subspace.widened(wanted.keep.T, c.KEPT_VARIANCE)
         broken, highlights, saturated = self._broken(strip)
-        gaps, centred = any_of(strip.missing, broken, highlights), self._centred(values)
+        gaps, flat = any_of(strip.missing, broken, highlights), find_flat_pixels(values)
+        keeps_flat = self.kept_rank is None and (xp is not np or flat.any())
+        spared = any_of(flat[..., None] if keeps_flat else None, highlights)
+        plain, stripes = wanted.steps == STEPS and wanted.strength == 1 and wanted.keep is None, None
+        spares = spared is not None or not plain
+        centred = xp.empty_like(values) if spares else values
+        self._centre(values, centred)
         for direction in self.directions:
             if direction != COLUMNS:
                 destripe(judge, centred, gaps, direction, self.contrast)
-        plain, stripes = wanted.steps == STEPS and wanted.strength == 1 and wanted.keep is None, None
         if not plain and self.directions:
             stripes = values - asarray_like(values, subspace.mean) - centred
             assign(stripes, 0.0, where=any_of(xp.abs(values) > 10 * c.WILD, gaps))
@@ -86,7 +92,6 @@ class CubeModel(Model):
             seen = replace(seen, coefficients=subspace.project(seen.spectra))
             if stripes is not None:
                 signal, stripes = signal + kept.signal(stripes), stripes - kept.signal(stripes)
-        flat = find_flat_pixels(values)
         scale, loudest = self.pixel_noise.scales(xp.where(flat, xp.nan, seen.roughness))
         cube, images, variance = self._denoise(seen, scale, loudest, wanted)
 
@@ -102,8 +107,6 @@ class CubeModel(Model):
                 noise = (scale[..., None] * asarray_like(cube, self.noise)) ** 2
                 variance = variance_left(variance, noise, values - cube, stripes, replaced, wanted)
             cube = chosen_steps(values, cube, stripes, replaced, wanted)
-        keeps_flat = self.kept_rank is None and (xp is not np or flat.any())
-        spared = any_of(flat[..., None] if keeps_flat else None, highlights)
         if spared is not None:
             assign(cube, values, where=spared)
         replaced = replaced if "repair" in wanted.steps else None
@@ -115,7 +118,7 @@ class CubeModel(Model):
             saturated,
             uncertainty=None if variance is None else xp.sqrt(variance),
             components=images[..., : self.rank] if wanted.components else None,
-            spares=spared is not None or not plain,
+            spares=spares,
         )
 
     def _broken(self, strip: Strip) -> tuple[Array | None, Array | None, Array | None]:
@@ -128,14 +131,13 @@ class CubeModel(Model):
         broken = any_of(dead if dead is None or highlights is None else dead & ~highlights, stuck)
         return broken, highlights, saturated
 
-    def _centred(self, values: Array) -> Array:
-        """Less the mean, and less the stripes along whole columns."""
-        xp, columns = namespace(values), self.columns
+    def _centre(self, values: Array, centred: Array) -> None:
+        """Write `values` less the mean, and less the stripes along whole columns."""
+        columns = self.columns
         offset = asarray_like(values, self.subspace.mean + (0 if columns is None else columns.offset))
         response = (
             None if columns is None or columns.response is None else asarray_like(values, columns.response)
         )
-        centred = xp.empty_like(values)
 
         def centre(rows: slice) -> None:
             part = centred[rows, ...]
@@ -144,7 +146,6 @@ class CubeModel(Model):
                 part *= response
 
         parallel_map(centre, blocks(values))
-        return centred
 
     def _denoise(
         self, seen: Projection, scale: Array, loudest: Array, wanted: Wanted
@@ -177,7 +178,8 @@ class CubeModel(Model):
         if pixels.size:
             after, level = take_pixels(cube, pixels), take_pixels(scale[..., None], pixels)
             loud = take_pixels(loudest[..., None], pixels) * (1 - take_pixels(kept, pixels))
-            back, stays = self.check.restored(before - after, loud, level, pixels, squares)
+            removed = masked(before - after, xp.isfinite(loud))
+            back, stays = self.check.restored(removed, loud, level, pixels, squares)
             put_pixels(cube, pixels, after + back)
             if variance is not None:
                 noise = level * asarray_like(cube, self.noise)
@@ -218,17 +220,14 @@ class CubeModel(Model):
         )
 
     def survey_step(self, rows: int, scene_rows: int) -> int:
-        return max(min(int(1 / self._summed_share(scene_rows)), rows // c.DEAD_LENGTH, c.SURVEY_STEP // 2), 1)
-
-    def _summed_share(self, scene_rows: int) -> float:
-        """Of a scene's rows, those that the columns' sums take."""
-        fewest, usual, most = c.SURVEYED_ROWS
-        return (min(max(scene_rows // 2, usual), most) if COLUMNS in self.directions else fewest) / scene_rows
+        return row_step(rows, summed_share(scene_rows, self.needs_survey))
 
     def survey(self, strip: Strip) -> Survey:
         values, gaps = strip.values, any_of(strip.missing, *self._broken(strip)[:2])
         rows = values.shape[0] * strip.step
-        summed = max(round(rows * self._summed_share(strip.scene_rows or 1)), c.FEWEST_LINE_PIXELS)
+        summed = max(
+            round(rows * summed_share(strip.scene_rows or 1, self.needs_survey)), c.FEWEST_LINE_PIXELS
+        )
         members = COLUMNS.lines(*values.shape[:2]).members(summed)
         profile = sum_lines(self.subspace, values, gaps, members, steps=True, centre=self.subspace.mean)
         rare: tuple[float, Any] = (0.0, 0.0)

@@ -28,10 +28,21 @@ class Survey(NamedTuple):
     """(bands, bands): of the residuals of so many pixels that the model does not explain."""
 
 
+def summed_share(scene_rows: int, striped: bool) -> float:
+    """Of a scene's rows, those that the columns' sums take."""
+    fewest, usual, most = c.SURVEYED_ROWS
+    return (min(max(scene_rows // 2, usual), most) if striped else fewest) / scene_rows
+
+
+def row_step(rows: int, summed: float) -> int:
+    """One row in so many is enough for the sums, to show dead columns, and for the lattice."""
+    return max(min(int(1 / summed), rows // c.DEAD_LENGTH, c.SURVEY_STEP // 2), 1)
+
+
 def unexplained(
     subspace: Subspace, mixture: FaultMixture, check: NoiseCheck, strip: Strip
 ) -> tuple[float, np.ndarray | float]:
-    """The count and the squares, from a lattice of pixels that takes some of every row and every column."""
+    """The count and the squares, from a lattice of pixels that takes some of every row and column."""
     values, gaps = strip.values, strip.missing
     xp, (rows, cols, _) = namespace(values), values.shape
     step = max(min(c.SURVEY_STEP, cols // c.SURVEY_STEP) // strip.step, 1)

@@ -46,7 +46,6 @@ def sweep(
     subspace, valid = state.subspace, sample.valid
     centred = sample.values - subspace.mean.astype(np.float32)
     stripes = _destripe(sample, contrast, state, centred)
-    striped = sum(found.power(subspace) for found in stripes.values())
     learn_faults = partial(_learn_faults, sample, step, state.noise)
     mixture = learn_faults(subspace, centred)
     faulty = mixture.rate > c.DENSE_FAULTS
@@ -67,6 +66,11 @@ def sweep(
     imputed = 1 - (sample.present - seen.count_faults(valid)) / valid.sum()
     # A pixel that is far rougher than its noise explains counts as one that is as loud.
     excess = noise.pixels.variance(seen.roughness) / (c.ROUGHEST_PIXEL * noise.scale**2)
+    # Much that was removed may have hidden which kind of noise there is between bands.
+    if state.number:
+        afresh = state.change > c.FRESH_CHANGE and imputed.mean() > c.DENSE_FAULTS / 10
+    else:
+        afresh = dense or sum(found.power(state.subspace) for found in stripes.values()) > c.LOUD_STRIPES
     refitted = fit_subspace(
         seen.spectra,
         subspace.mean,
@@ -76,10 +80,7 @@ def sweep(
         float(np.sum(noise.autocorrelation**2)),
         subspace.noise,
         known,
-        # Much that was removed may have hidden which kind of noise there is between bands.
-        afresh=(state.change > c.FRESH_CHANGE and imputed.mean() > c.DENSE_FAULTS / 10)
-        if state.number
-        else dense or striped > c.LOUD_STRIPES,
+        afresh=afresh,
     )
     seen.spectra[...] -= (refitted.mean - subspace.mean).astype(np.float32)
     # The same noise, in the units of the new subspace.

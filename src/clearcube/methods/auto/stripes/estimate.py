@@ -53,9 +53,7 @@ class LineResponse:
 
     def power(self, subspace: Subspace) -> float:
         """The mean square of the offsets, in units of the noise's."""
-        return float(
-            np.mean(np.einsum("lb,lb->b", self.offset, self.offset) / subspace.noise.sigma**2)
-        ) / len(self.offset)
+        return float(np.mean(np.mean(self.offset**2, axis=0) / subspace.noise.sigma**2))
 
     @cached_property
     def response(self) -> np.ndarray | None:

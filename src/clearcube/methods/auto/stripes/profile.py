@@ -93,7 +93,7 @@ def sum_lines(
         say = residual[:, few, :] ** 2
         say += c.PILOT_REACH**2
         say = (1 if present is None else present[:, few, :]) / say
-        voters = weight[:, :, few] + 0
+        voters = xp.asarray(weight[:, :, few], copy=True)
         total = voters @ say
         say *= residual[:, few, :]
         pilot = voters @ say / (total + 1e-30)
