@@ -39,7 +39,7 @@ def read_levels(values: np.ndarray, missing: np.ndarray | None) -> tuple[np.ndar
     peaks = peaks[counts[peaks] > least + 4 * np.max(counts[beside] * in_band, axis=0)]
     peaks = peaks[np.argsort(-counts[peaks], kind="stable")]
     band, counts, level = starts[peaks] // places.size, counts[peaks], ordered.ravel()[starts[peaks], None]
-    hit, distance = here[band] == level, np.abs(table[places + shift, band[:, None]] - level)
+    hit, distance = here[band] == level, np.abs(table[places + shift].T[band] - level)
     # The neighbours of a stuck value are no nearer to its level than any others are.
     middle = np.sort(distance, axis=1)[:, places.size // 2, None]
     nearer = np.sign(middle - distance)
