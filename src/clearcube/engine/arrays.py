@@ -120,10 +120,15 @@ def zeros(block: Array, shape: tuple[int, ...], dtype: Any = None) -> Array:
     return namespace(block).zeros(shape, dtype=block.dtype if dtype is None else dtype, device=block.device)
 
 
-def union_masks(*masks: Array | None) -> Array | None:
-    """The union of masks, where None stands for one that is all false."""
-    given = [mask for mask in masks if mask is not None and namespace(mask).any(mask)]
+def any_of(*masks: Array | None) -> Array | None:
+    """The union of masks, where None stands for one that is all false. It does not wait for a device."""
+    given = [mask for mask in masks if mask is not None]
     return reduce(or_, given) if given else None
+
+
+def union_masks(*masks: Array | None) -> Array | None:
+    """The same, but None too if the masks are all false."""
+    return any_of(*(mask for mask in masks if mask is not None and namespace(mask).any(mask)))
 
 
 def to_device_of(other: Array, array: Array) -> Array:

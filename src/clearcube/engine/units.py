@@ -6,7 +6,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, assign, assign_result, bounded, namespace, zeros
+from clearcube.engine.arrays import (
+    Array,
+    any_of,
+    asarray_like,
+    assign,
+    assign_result,
+    bounded,
+    namespace,
+    zeros,
+)
 from clearcube.engine.contract import Restored, Strip
 from clearcube.engine.fill import Extent
 from clearcube.engine.missing import MissingRule, zero_border
@@ -98,10 +107,10 @@ class Units:
             if not every_band:
                 assign(target, original)
                 self.spread(work, target)
-            same = None if given.missing is None else given.missing[rows, ...]
-            if restored.spares:
-                equal = part == given.values[rows, ...]
-                same = equal if same is None else equal | same
+            same = any_of(
+                None if given.missing is None else given.missing[rows, ...],
+                part == given.values[rows, ...] if restored.spares else None,
+            )
             if same is None:
                 return
             for usable, placed in self._runs:

@@ -49,7 +49,7 @@ class NoiseCheck:
 
     @cached_property
     def _widening(self) -> np.ndarray:
-        """The sums over the wider windows follow from the narrow ones to a hundredth, for less work."""
+        """The sums over the wider windows follow from the narrow ones to 2%, for less work."""
         shapes = self.filters / self.filters[:, : self.narrow].sum(axis=1, keepdims=True)
         return np.linalg.lstsq(shapes[:, : self.narrow], shapes[:, self.narrow :])[0].astype(np.float32)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from clearcube.engine.arrays import (
     Array,
+    any_of,
     asarray_like,
     assign,
     assign_result,
@@ -27,7 +28,6 @@ from clearcube.methods.auto.prior import PatchPrior
 from clearcube.methods.auto.repair import Projection, project
 from clearcube.methods.auto.scatter import put_pixels, take_pixels
 from clearcube.methods.auto.sensor import (
-    any_of,
     at_levels,
     find_dead_lines,
     find_flat_pixels,

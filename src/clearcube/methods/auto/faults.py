@@ -9,12 +9,11 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import special
 
-from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, masked, namespace
+from clearcube.engine.arrays import Array, any_of, asarray_like, band_matmul, bounded, masked, namespace
 from clearcube.engine.reductions import band_any, band_count, band_max, pixel_count
 from clearcube.linalg.medians import median_present
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.scatter import update_rows
-from clearcube.methods.auto.sensor import any_of
 from clearcube.methods.auto.subspace import Subspace
 
 

@@ -12,6 +12,7 @@ from clearcube.engine.arrays import Array, bounded, namespace
 from clearcube.linalg.medians import robust_spread
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.prior.patches import mirrored
+from clearcube.methods.auto.subspace import Subspace
 
 Groups: TypeAlias = tuple[tuple[tuple[int, int], ...], ...]
 
@@ -110,6 +111,17 @@ def neighbour_medians(image: Array, groups: Groups = NEIGHBOURS, step: int = 1) 
         lower = xp.maximum(xp.minimum(p, q), xp.minimum(r, s))
         medians.append((lower + xp.minimum(xp.maximum(p, q), xp.maximum(r, s))) / 2)
     return medians
+
+
+def noise_images(subspace: Subspace, centred: np.ndarray, strongest: int, channels: int) -> np.ndarray:
+    """Jagged mixtures of adjacent bands, less their part along the `strongest` components."""
+    band, channels = np.arange(centred.shape[2])[:, None], min(channels, centred.shape[2] // 2)
+    signs = 1.0 if subspace.noise.lags.size else (-1.0) ** band
+    probes = (band * channels // band.size == np.arange(channels)) * signs / subspace.noise.sigma[:, None]
+    probes -= subspace.analysis[:, :strongest] @ (subspace.synthesis[:strongest] @ probes)
+    probes /= np.sqrt(np.sum(probes * (subspace.noise.covariance @ probes), axis=0) + 1e-30)
+    images = centred.reshape(-1, band.size) @ probes.astype(np.float32)
+    return images.clip(-c.NOISE_CLIP, c.NOISE_CLIP).reshape(*centred.shape[:2], channels)
 
 
 def autocorrelation(noise: np.ndarray, valid: np.ndarray) -> np.ndarray:

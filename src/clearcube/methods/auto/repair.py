@@ -8,6 +8,7 @@ import numpy as np
 
 from clearcube.engine.arrays import (
     Array,
+    any_of,
     asarray_like,
     assign,
     band_matmul,
@@ -22,7 +23,6 @@ from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, find_faults, wild
 from clearcube.methods.auto.pixel_noise import NEIGHBOURS, neighbour_medians, roughness
 from clearcube.methods.auto.scatter import put_pixels, take_pixels, update_rows
-from clearcube.methods.auto.sensor import any_of
 from clearcube.methods.auto.subspace import Subspace
 
 
@@ -82,7 +82,6 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     """`centred` is (rows, cols, bands), and is repaired in place."""
     xp = namespace(centred)
     per_limit = asarray_like(centred, 1 / (mixture.core * mixture.limit))
-
     # The mean size, unlike the mean square, is raised little by a few faults and their echoes.
     to_loudness = np.minimum(mixture.limit, 1e6)[:, None] * (np.pi / 2) ** 0.5 / mixture.limit.size
 

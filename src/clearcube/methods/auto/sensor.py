@@ -1,11 +1,8 @@
 """What shows in the values themselves, before any fit: stuck levels, dead lines, ceilings, flat regions."""
 
-from functools import reduce
-from operator import or_
-
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, bounded, namespace, to_host_together, zeros
+from clearcube.engine.arrays import Array, any_of, asarray_like, bounded, namespace, to_host_together, zeros
 from clearcube.engine.reductions import band_any, band_count, pixel_count
 from clearcube.engine.units import Units
 from clearcube.methods.auto import constants as c
@@ -27,6 +24,7 @@ def read_levels(values: np.ndarray, missing: np.ndarray | None) -> tuple[np.ndar
     ordered = np.sort(here, axis=1)
     steps = np.diff(ordered, axis=1, prepend=np.float32(-np.inf))
     coarse = band_count(steps == 0) > places.size / 10
+    # Steps of zero become NaN, which the least passes over.
     with np.errstate(invalid="ignore"):
         step = np.fmin.reduce(steps / (steps > 0), axis=1)
     step[~(coarse & np.isfinite(step))] = 0
@@ -66,12 +64,6 @@ def spread_places(count: int, wanted: int) -> np.ndarray:
 def at_levels(values: Array, levels: np.ndarray) -> Array | None:
     """True where a value is one of its band's (count, bands) `levels`."""
     return any_of(*(values == asarray_like(values, level) for level in levels))
-
-
-def any_of(*masks: Array | None) -> Array | None:
-    """The union of masks, where None stands for one that is all false. It does not wait for a device."""
-    given = [mask for mask in masks if mask is not None]
-    return reduce(or_, given) if given else None
 
 
 def find_dead_lines(values: Array, missing: Array | None) -> Array | None:

@@ -5,17 +5,23 @@ from functools import partial
 
 import numpy as np
 
-from clearcube.engine.threads import together
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, fault_rate, impute, learn_mixture, wild
-from clearcube.methods.auto.pixel_noise import PixelNoise, autocorrelation, learn_pixel_noise, roughness
+from clearcube.methods.auto.pixel_noise import (
+    PixelNoise,
+    autocorrelation,
+    learn_pixel_noise,
+    noise_images,
+    roughness,
+)
 from clearcube.methods.auto.repair import Projection, project
 from clearcube.methods.auto.sample import TileSample
 from clearcube.methods.auto.scatter import put_pixels, take_pixels
 from clearcube.methods.auto.start import fit_subspace, start_subspace, without_strays
 from clearcube.methods.auto.stripes.estimate import LineResponse
-from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction, find_oblique
+from clearcube.methods.auto.stripes.lines import COLUMNS, Direction
 from clearcube.methods.auto.stripes.remove import destripe, remove_stripes
+from clearcube.methods.auto.stripes.search import striped_directions
 from clearcube.methods.auto.subspace import Subspace
 
 
@@ -146,7 +152,7 @@ def _learn_noise(
     halves = np.array_split(subspace.discrepancy(sample.probe(seen.spectra)), 2, axis=1)
     pixels = learn_pixel_noise(rough, np.stack([roughness(half) for half in halves], axis=1), sample.places)
     scale = pixels.scales(rough)[0]
-    noise = _noise_images(subspace, seen.spectra, subspace.rank, c.CORRELATION_CHANNELS) / scale[..., None]
+    noise = noise_images(subspace, seen.spectra, subspace.rank, c.CORRELATION_CHANNELS) / scale[..., None]
     noise /= noise[valid].std(axis=0) + 1e-30
     return NoiseFit(
         mixture, seen, pixels, scale, autocorrelation(sample.tiled(noise), sample.tiled(valid)), pardoned
@@ -174,50 +180,12 @@ def _pardon(seen: Projection, valid: np.ndarray) -> bool:
     return bool(follows.any())
 
 
-def _noise_images(subspace: Subspace, centred: np.ndarray, strongest: int, channels: int) -> np.ndarray:
-    """Jagged mixtures of adjacent bands, less their part along the `strongest` components."""
-    band, channels = np.arange(centred.shape[2])[:, None], min(channels, centred.shape[2] // 2)
-    signs = 1.0 if subspace.noise.lags.size else (-1.0) ** band
-    probes = (band * channels // band.size == np.arange(channels)) * signs / subspace.noise.sigma[:, None]
-    probes -= subspace.analysis[:, :strongest] @ (subspace.synthesis[:strongest] @ probes)
-    probes /= np.sqrt(np.sum(probes * (subspace.noise.covariance @ probes), axis=0) + 1e-30)
-    images = centred.reshape(-1, band.size) @ probes.astype(np.float32)
-    return images.clip(-c.NOISE_CLIP, c.NOISE_CLIP).reshape(*centred.shape[:2], channels)
-
-
 def _candidates(sample: TileSample, state: Sweep, centred: np.ndarray) -> list[Direction]:
     """Where to look for stripes. The second sweep looks again, now that the noise is better known."""
     if state.number > 1:
         return list(state.stripes)
-    oblique = [direction for direction in state.stripes if direction.slope]
-    spectra = centred if state.noise is None else state.noise.projection.spectra
-    segments = [replace(line, length=c.SEGMENT_LENGTH) for line in (COLUMNS, ROWS)]
-
-    def search() -> list[Direction]:
-        if oblique or (state.noise is not None and state.noise.mixture.rate.mean() <= c.DENSE_FAULTS / 10):
-            return oblique
-        known = spectra * ~sample.gaps if state.noise is None and sample.gaps is not None else spectra
-        noise = _noise_images(state.subspace, known, c.STRONGEST_COMPONENTS, c.RIDGE_CHANNELS)
-        return find_oblique(sample.tiled(noise * sample.valid[..., None]))
-
-    oblique, *shares = together(
-        search, *(partial(_steady_share, sample, state.subspace, spectra, each) for each in segments)
-    )
-    # Noise that neighbouring pixels share is steady both ways.
-    least = max(c.STEADY_IN_PARTS, c.STRIPED_RATIO * min(shares))
-    steady = [
-        each for each, share in zip(segments, shares, strict=True) if share > least or each in state.stripes
-    ]
-    return [*oblique, COLUMNS, ROWS, *steady]
-
-
-def _steady_share(sample: TileSample, subspace: Subspace, spectra: np.ndarray, direction: Direction) -> float:
-    """How much of what other bands cannot predict is constant along segments, but not along whole lines."""
-    spectra = sample.tiled(spectra).swapaxes(1, 2 - direction.across)
-    count = max(round(spectra.shape[2] / direction.length), 1)
-    length = spectra.shape[2] // count
-    segments = spectra[:, :, : count * length].reshape(*spectra.shape[:2], count, length, -1)
-    means = np.full(length, 1 / length, np.float32) @ segments
-    steps = subspace.discrepancy(means - means.mean(axis=2, keepdims=True)) ** 2 * (count / max(count - 1, 1))
-    shares = np.mean(steps.clip(0, c.STRIPE_SIGMAS**2), axis=(0, 1, 2))
-    return float(max(shares.max() / 5, shares.mean()))
+    if state.noise is None:
+        return striped_directions(sample, state.subspace, centred, sample.gaps, (), obliquely=True)
+    # Many faults may have hidden oblique stripes from the first look.
+    hidden, repaired = state.noise.mixture.rate.mean() > c.DENSE_FAULTS / 10, state.noise.projection.spectra
+    return striped_directions(sample, state.subspace, repaired, None, state.stripes, obliquely=hidden)
