@@ -67,8 +67,9 @@ class Subspace:
         own, others = self._predictor
         if own is None:
             return band_matmul(centred, others)
-        found = centred * asarray_like(centred, own)
-        found -= band_matmul(self.project(centred) if coefficients is None else coefficients, others)
+        found = band_matmul(self.project(centred) if coefficients is None else coefficients, others)
+        found += centred
+        found *= asarray_like(centred, own)
         return found
 
     def distance(self, coefficients: Array) -> Array:
@@ -94,7 +95,7 @@ class Subspace:
         # For a band that is nearly a component of its own, the two terms below would cancel in float32.
         if self.noise.lags.size or np.max(self.unpredictable / self.noise.sigma) > c.OWN_COMPONENT:
             return None, (self.precision * self.unpredictable).astype(np.float32)
-        others = (self.analysis * self.gain).T * self.unpredictable
+        others = -(self.analysis * self.gain).T * self.noise.sigma**2
         return (self.unpredictable / self.noise.sigma**2).astype(np.float32), others.astype(np.float32)
 
 

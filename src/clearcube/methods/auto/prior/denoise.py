@@ -38,7 +38,9 @@ class PatchGaussian:
         signal, synthesis = asarray_like(patches, self.signal), asarray_like(patches, self.synthesis)
         gain = signal / (signal + noise)
         patches -= asarray_like(patches, self.mean)
-        patches -= ((patches @ asarray_like(patches, self.analysis)) * gain) @ synthesis
+        coefficients = patches @ asarray_like(patches, self.analysis)
+        coefficients *= gain
+        patches -= coefficients @ synthesis
         # Both factors are finite, yet BLAS may raise the invalid flag on so narrow a product.
         with np.errstate(invalid="ignore"):
             passed = gain @ namespace(patches).vecdot(synthesis, synthesis)

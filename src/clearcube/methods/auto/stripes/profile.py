@@ -56,7 +56,6 @@ def sum_lines(
     xp, bands, (places, counted) = namespace(values), values.shape[2], members
     sigma = asarray_like(values, subspace.noise.sigma)
     synthesis = (subspace.synthesis * subspace.gain[:, None]).astype(np.float32)
-    white_synthesis, per_sigma = synthesis / subspace.noise.sigma.astype(np.float32), 1 / sigma
     brightening = subspace.synthesis.mean(axis=1, keepdims=True)
     # An imputed value follows the others, so the pixel's fit takes up part of a stripe only where it is seen.
     absorbed = asarray_like(values, np.maximum(subspace.unpredictable / subspace.noise.sigma, 1) ** 2 - 1)
@@ -86,8 +85,9 @@ def sum_lines(
             present = xp.astype(present, values.dtype)
         spectra = xp.reshape(spectra, shape)
         coefficients = subspace.project(spectra)
-        residual = spectra * per_sigma
-        residual -= band_matmul(coefficients, white_synthesis)
+        residual = band_matmul(coefficients, -synthesis)
+        residual += spectra
+        residual /= sigma
 
         # Weights that fall with the square find the cluster nearest zero, however far off that is.
         say = residual[:, few, :] ** 2
