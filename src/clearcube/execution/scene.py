@@ -1,13 +1,11 @@
 """A scene with its masks and detectors, and the rows that are read from it and given back."""
 
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 
 import numpy as np
 from array_api_compat import is_array_api_obj, is_dask_array
 
-from clearcube.engine.arrays import Array, namespace, native, to_device
+from clearcube.engine.arrays import Array, any_of, namespace, native, to_device
 
 MASKS = ("replaced", "saturated", "untouched")
 
@@ -99,4 +97,4 @@ class Scene:
         """Those rows with the union of their masks; of an array, a view."""
         masks = [mask[rows, ...] for mask in self.masks]
         masks = [namespace(mask).astype(mask, namespace(mask).bool, copy=False) for mask in masks]
-        return InputStrip(self.values[rows, ...], reduce(or_, masks) if masks else None, rows.start or 0)
+        return InputStrip(self.values[rows, ...], any_of(*masks), rows.start or 0)

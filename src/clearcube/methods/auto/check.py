@@ -11,15 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from clearcube.engine.arrays import (
-    Array,
-    asarray_like,
-    band_matmul,
-    bounded,
-    masked,
-    namespace,
-    zeros,
-)
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, masked, namespace, zeros
 from clearcube.engine.reductions import band_any, band_max
 from clearcube.engine.threads import blocks, parallel_map
 from clearcube.linalg.medians import robust_spread
@@ -59,9 +51,8 @@ class NoiseCheck:
         What would be removed is `spectra` less `images` times `synthesis`; its noise is at most `loudest`.
         """
         xp, narrow = namespace(spectra), self.narrow
-        own, scene = (
-            each[:, :narrow].astype(np.float32) for each in (self.filters, synthesis @ self.filters)
-        )
+        own = self.filters[:, :narrow]
+        own, scene = own.astype(np.float32), (synthesis @ own).astype(np.float32)
         evidence = xp.empty((*loudest.shape, len(self.windows)), dtype=spectra.dtype, device=spectra.device)
 
         def gather(rows: slice) -> None:

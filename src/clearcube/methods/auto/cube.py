@@ -168,9 +168,8 @@ class CubeModel(Model):
             variance = self._error_variance(variance, outside)
         if seen.repaired is not None:
             # A pixel that was hardly measured has no measurement to keep.
-            places, known = seen.repaired.places, take_pixels(seen.known[..., None], seen.repaired.places)
-            put_pixels(kept, places, xp.where(known < c.HARDLY_KNOWN, 0.0, take_pixels(kept, places)))
-            loudest = xp.where(seen.known < c.HARDLY_KNOWN, xp.inf, loudest)
+            measured = seen.known >= c.HARDLY_KNOWN
+            kept, loudest = masked(kept, measured[..., None]), xp.where(measured, loudest, xp.inf)
 
         pixels, squares = squares_of(to_host(self.check.beyond(cube, images, subspace.synthesis, loudest)))
         before = take_pixels(cube, pixels) + mean
@@ -184,9 +183,9 @@ class CubeModel(Model):
             if variance is not None:
                 noise = level * asarray_like(cube, self.noise)
                 put_pixels(variance, pixels, take_pixels(variance, pixels) + (stays * noise) ** 2)
-        if seen.repaired is not None and not (xp is np and not seen.repaired.rare.any()):
-            places, measured, _, rare = seen.repaired
-            put_pixels(cube, places, xp.where(rare, measured + mean, take_pixels(cube, places)))
+        if seen.repaired is not None and (xp is not np or seen.repaired.rare.any()):
+            places, spectra, _, rare = seen.repaired
+            put_pixels(cube, places, xp.where(rare, spectra + mean, take_pixels(cube, places)))
         if self.kept_rank is not None:
             strongest = band_matmul(cube - mean, subspace.analysis[:, : self.kept_rank])
             cube = band_matmul(strongest, subspace.synthesis[: self.kept_rank]) + mean

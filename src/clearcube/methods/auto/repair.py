@@ -106,7 +106,13 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     flags, filled, discrepancy = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
     solid = _solid(flags, places, rough.shape, mixture)
     settled = by_blocks(
-        partial(_settle, subspace, mixture), spectra, holes, flags, filled, discrepancy, solid
+        partial(_settle, subspace, mixture, _shares(subspace)),
+        spectra,
+        holes,
+        flags,
+        filled,
+        discrepancy,
+        solid,
     )
     for whole, part in zip((centred, coefficients, rough, known), (filled, *settled), strict=False):
         put_pixels(whole, places, part)
@@ -116,6 +122,7 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
 def _settle(
     subspace: Subspace,
     mixture: FaultMixture,
+    shares: np.ndarray,
     spectra: Array,
     holes: Array | None,
     flags: Array,
@@ -157,7 +164,7 @@ def _settle(
         band_any(rare | solid), put_back, state, spectra, holes, solid
     )
     flags = flags & ~rare
-    lost = band_matmul(xp.astype(any_of(flags, holes), spectra.dtype), _shares(subspace))
+    lost = band_matmul(xp.astype(any_of(flags, holes), spectra.dtype), shares)
     rough = xp.where(lost[:, 1] > 0.75, xp.nan, roughness(discrepancy) / bounded(1 - lost[:, 1], 1e-3))
     return coefficients, rough, bounded(1 - lost[:, 0], c.LEAST_KNOWN), flags, rare
 
@@ -170,7 +177,7 @@ def _spikes(spectra: Array) -> Array:
         xp.minimum(framed[:, 1:-3], framed[:, 3:-1]), xp.maximum(framed[:, :-4], framed[:, 4:])
     )
     spikes = wild(spectra) & (size > c.WILD * beside)
-    return spikes & (xp.sum(xp.astype(spikes, xp.int16), axis=1, keepdims=True) <= c.WIDEST_IMPULSE)
+    return spikes & (band_count(spikes)[:, None] <= c.WIDEST_IMPULSE)
 
 
 def _shares(subspace: Subspace) -> np.ndarray:

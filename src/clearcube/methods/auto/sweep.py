@@ -107,7 +107,8 @@ def _destripe(
 ) -> dict[Direction, LineResponse]:
     """In place. Stripes stay as they were found if a new estimate would not change the fit."""
     settled, stripes = state.number > bool(state.stripes) and state.change < c.FRESH_CHANGE, {}
-    for direction in state.stripes if settled else _candidates(sample, state, centred):
+    # The second sweep looks again for new directions, now that the noise is better known.
+    for direction in state.stripes if settled or state.number > 1 else _candidates(sample, state, centred):
         found = state.stripes.get(direction)
         # Those along columns outlive the fit, and are worth every estimate.
         if found and direction != COLUMNS and (settled or found.power(state.subspace) < c.LOUD_STRIPES):
@@ -181,9 +182,7 @@ def _pardon(seen: Projection, valid: np.ndarray) -> bool:
 
 
 def _candidates(sample: TileSample, state: Sweep, centred: np.ndarray) -> list[Direction]:
-    """Where to look for stripes. The second sweep looks again, now that the noise is better known."""
-    if state.number > 1:
-        return list(state.stripes)
+    """Where to look for stripes."""
     if state.noise is None:
         return striped_directions(sample, state.subspace, centred, sample.gaps, (), obliquely=True)
     # Many faults may have hidden oblique stripes from the first look.

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace
+from clearcube.engine.reductions import band_count
 from clearcube.methods.auto.pictures import constants as c
 from clearcube.methods.auto.prior.patches import mirrored, window_sums
 
@@ -140,8 +141,7 @@ def _precision(spectra: np.ndarray) -> np.ndarray | None:
 
 def _objects(strays: Array) -> Array:
     """(rows, cols, 1): pixels that stray in more bands than a colour has, which are another material."""
-    xp = namespace(strays)
-    return xp.sum(xp.astype(strays, xp.int8), axis=2, keepdims=True) > 3
+    return band_count(strays)[..., None] > 3
 
 
 def _neighbour_range(values: Array) -> tuple[Array, Array]:

@@ -118,7 +118,7 @@ def estimate_stripes(
     else:
         lever = profile.lever.sum(axis=1)
         slopes = _ratio(profile.slope.sum(axis=1), lever)
-        pull, visible = own * median(slopes[used], axis=0), 1 - np.sum(analysis * synthesis.T, axis=1)
+        pull, visible = own * median(slopes[used], axis=0), 1 - np.sum(analysis**2, axis=1)
         contrast, follows = fit_gains(
             pull, outside(slopes, analysis), lever * seen / pixel_variance, visible, contrast
         )

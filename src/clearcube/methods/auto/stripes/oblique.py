@@ -3,6 +3,7 @@
 import numpy as np
 
 from clearcube.engine.arrays import Array, any_of, asarray_like, band_matmul, bounded, namespace
+from clearcube.engine.reductions import band_any
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.scatter import take_pixels
@@ -82,7 +83,7 @@ def place(
         for side in range(len(SIDES))
     ]
     # One value that is no measurement would decide a pixel's place.
-    struck = xp.any(any_of(abs(centred) > c.WILDEST_STRIPE, gaps), axis=2)
+    struck = band_any(any_of(abs(centred) > c.WILDEST_STRIPE, gaps))
     for side, share in zip(SIDES, shares, strict=True):
         move = offset[(present + side) % len(offset)] - offset[present]
         centred -= xp.where(struck, 0.0, bounded(share, -1.0, 2.0))[..., None] * take_pixels(

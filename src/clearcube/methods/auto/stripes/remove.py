@@ -32,7 +32,7 @@ def destripe(
     steps = direction in (COLUMNS, ROWS) and lines.groups == 1
     profile = sum_lines(subspace, centred, gaps, lines.members(most), steps=steps)
     stripes = estimate_stripes(subspace, profile, lines, contrast)
-    if stripes is None or stripes.power(subspace) < least:
+    if stripes is None or (least and stripes.power(subspace) < least):
         return None
     remove_stripes(stripes, lines, centred, gaps)
     return stripes
