@@ -166,7 +166,7 @@ class CubeModel(Model):
         if variance is not None:
             outside = xp.minimum(leverage, 1.0) + (kept * scale[..., None]) ** 2
             variance = self._error_variance(variance, outside)
-        if seen.repaired is not None:
+        if seen.imputed.size:
             # A pixel that was hardly measured has no measurement to keep.
             measured = seen.known >= c.HARDLY_KNOWN
             kept, loudest = masked(kept, measured[..., None]), xp.where(measured, loudest, xp.inf)

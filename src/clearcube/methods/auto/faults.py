@@ -13,6 +13,7 @@ from clearcube.engine.arrays import Array, any_of, asarray_like, band_matmul, bo
 from clearcube.engine.reductions import band_any, band_count, band_max, pixel_count
 from clearcube.linalg.medians import median_present
 from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.gaps import impute, refine
 from clearcube.methods.auto.scatter import update_rows
 from clearcube.methods.auto.subspace import Subspace
 
@@ -68,42 +69,6 @@ def wild(spectra: Array) -> Array:
     return size > bounded(level, c.WILD)
 
 
-def impute(subspace: Subspace, spectra: Array, unknown: Array, steps: int) -> tuple[Array, Array]:
-    """Centred `spectra` with the unknown values at their conditional mean, and the discrepancies then.
-
-    Conjugate gradients on the precision of the unknown values, for all pixels at once, and in place.
-    """
-    xp, unit = namespace(spectra), asarray_like(spectra, subspace.unpredictable)
-
-    def descend(
-        steps: int, spectra: Array, discrepancy: Array, direction: Array, left: Array, unknown: Array
-    ) -> tuple[Array, Array]:
-        for step in range(steps):
-            if isinstance(left, np.ndarray) and (going := left[:, 0] > c.IMPUTE_TOLERANCE).mean() < 0.5:
-                rest = partial(descend, steps - step)
-                return update_rows(going, rest, (spectra, discrepancy), direction, left, unknown)
-            move = direction * unit
-            image = subspace.discrepancy(move)
-            # Where rounding has left no curvature, the known values say nothing more.
-            curvature = xp.vecdot(direction, image)[:, None]
-            length = xp.where(
-                curvature > 1e-5 * xp.vecdot(direction, direction)[:, None], left, 0.0
-            ) / bounded(curvature, 1e-20)
-            move *= length
-            image *= length
-            spectra -= move
-            discrepancy -= image
-            gradient = discrepancy * unknown
-            left, before = xp.vecdot(gradient, gradient)[:, None], left
-            direction *= xp.where(length > 0, left / (before + 1e-20), 0.0)
-            direction += gradient
-        return spectra, discrepancy
-
-    unknown, discrepancy = xp.astype(unknown, spectra.dtype), subspace.discrepancy(spectra)
-    direction = discrepancy * unknown
-    return descend(steps, spectra, discrepancy, direction, xp.vecdot(direction, direction)[:, None], unknown)
-
-
 def find_faults(
     subspace: Subspace, mixture: FaultMixture, spectra: Array, gaps: Array | None
 ) -> tuple[Array, Array, Array]:
@@ -119,7 +84,7 @@ def find_faults(
         # A lone fault is exactly its prediction, and needs no step.
         filled = masked(spectra, ~unknown)
         filled += masked(prediction, unknown)
-        return impute(subspace, filled, unknown, steps)
+        return refine(subspace, filled, unknown, steps)
 
     def judge(
         worst_first: bool,
@@ -154,7 +119,7 @@ def find_faults(
         return *refilled, unknown, changed
 
     unknown: Array = any_of(wild(spectra), gaps)
-    state: tuple[Array, ...] = (*impute(subspace, masked(spectra, ~unknown), unknown, c.GAP_STEPS), unknown)
+    state: tuple[Array, ...] = (*impute(subspace, spectra, unknown), unknown)
     for worst_first, rounds in zip((True, False), c.FAULT_ROUNDS, strict=True):
         state = (*state[:3], xp.ones_like(unknown[:, 0]))
         for _ in range(rounds):

@@ -1,4 +1,4 @@
-"""Project a strip onto the subspace. Only pixels with a gap or a stray value take the slow path."""
+"""Project a strip onto the subspace. Only pixels with a stray value take the slow path."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,11 +18,12 @@ from clearcube.engine.arrays import (
     zeros,
 )
 from clearcube.engine.reductions import band_any, band_count, band_max, pixel_count
-from clearcube.engine.threads import by_blocks
+from clearcube.engine.threads import by_blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, find_faults, wild
+from clearcube.methods.auto.gaps import impute
 from clearcube.methods.auto.pixel_noise import NEIGHBOURS, neighbour_medians, roughness
-from clearcube.methods.auto.scatter import put_pixels, take_pixels, update_rows
+from clearcube.methods.auto.scatter import pixel_blocks, put_pixels, take_pixels, update_rows
 from clearcube.methods.auto.subspace import Subspace
 
 
@@ -48,6 +49,8 @@ class Projection:
     """(rows, cols); NaN where too little of a pixel is known."""
     known: Array
     """(rows, cols): the share of a pixel's information on its coefficients that was measured."""
+    imputed: np.ndarray
+    """The flat places of the pixels in which that may be less than all."""
     repaired: Repaired | None
 
     @cached_property
@@ -70,9 +73,9 @@ class Projection:
 
         Imputing had shrunk the coefficients, and that is undone in place.
         """
-        if self.repaired is None:
+        if not self.imputed.size:
             return self.coefficients, scale
-        places, signal = self.repaired.places, asarray_like(scale, subspace.signal)
+        places, signal = self.imputed, asarray_like(scale, subspace.signal)
         growth = (1 / take_pixels(self.known[..., None], places) + signal) / (1 + signal)
         put_pixels(self.coefficients, places, take_pixels(self.coefficients, places) * growth)
         return self.coefficients, scale / namespace(scale).sqrt(self.known)
@@ -93,36 +96,47 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
         size = xp.abs(discrepancy)
         return coefficients, rough, band_matmul(size, to_loudness)[..., 0], band_max(size)
 
+    lost = zeros(centred, (*centred.shape[:2], 2))
+    imputed = np.zeros(0, np.intp) if gaps is None else _fill_gaps(subspace, centred, gaps, lost)
     coefficients, rough, loudness, worst = by_blocks(screen, centred)
     # A pixel is as loud as it seems only if its neighbours along a row or a column are loud too.
     nearby = xp.maximum(*neighbour_medians(loudness, NEIGHBOURS[:2]))
-    suspect = worst > bounded(xp.minimum(loudness, nearby), 1.0)
-    places = np.flatnonzero(to_host(suspect if gaps is None else suspect | band_any(gaps)))
-    known = xp.ones_like(rough)
-    if not places.size:
-        return Projection(centred, coefficients, rough, known, None)
+    places = np.flatnonzero(to_host(worst > bounded(xp.minimum(loudness, nearby), 1.0)))
+    repaired = None
+    if places.size:
+        spectra, holes = take_pixels(centred, places), None if gaps is None else take_pixels(gaps, places)
+        flags, filled, discrepancy = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
+        solid = _solid(flags, places, rough.shape, mixture)
+        settle = partial(_settle, subspace, mixture)
+        *settled, faults, rare = by_blocks(settle, spectra, holes, flags, filled, discrepancy, solid)
+        for whole, part in zip((centred, coefficients, rough, lost), (filled, *settled), strict=True):
+            put_pixels(whole, places, part)
+        repaired = Repaired(places, spectra, faults, rare)
+    rough = xp.where(lost[..., 1] > 0.75, xp.nan, rough / bounded(1 - lost[..., 1], 1e-3))
+    known = bounded(1 - lost[..., 0], c.LEAST_KNOWN)
+    struck = np.zeros(known.size, bool)
+    struck[imputed] = struck[places] = True
+    return Projection(centred, coefficients, rough, known, np.flatnonzero(struck), repaired)
 
-    spectra, holes = take_pixels(centred, places), None if gaps is None else take_pixels(gaps, places)
-    flags, filled, discrepancy = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
-    solid = _solid(flags, places, rough.shape, mixture)
-    settled = by_blocks(
-        partial(_settle, subspace, mixture, _shares(subspace)),
-        spectra,
-        holes,
-        flags,
-        filled,
-        discrepancy,
-        solid,
-    )
-    for whole, part in zip((centred, coefficients, rough, known), (filled, *settled), strict=False):
-        put_pixels(whole, places, part)
-    return Projection(centred, coefficients, rough, known, Repaired(places, spectra, *settled[3:]))
+
+def _fill_gaps(subspace: Subspace, centred: Array, gaps: Array, lost: Array) -> np.ndarray:
+    """Impute in place, note what each pixel has `lost`, and give the flat places of those with gaps."""
+    places = np.flatnonzero(to_host(band_any(gaps)))
+
+    def fill(some: slice) -> None:
+        own = places[some]
+        holes = take_pixels(gaps, own)
+        put_pixels(centred, own, impute(subspace, take_pixels(centred, own), holes)[0])
+        put_pixels(lost, own, _lost(subspace, holes))
+
+    if places.size:
+        parallel_map(fill, pixel_blocks(centred, places.size))
+    return places
 
 
 def _settle(
     subspace: Subspace,
     mixture: FaultMixture,
-    shares: np.ndarray,
     spectra: Array,
     holes: Array | None,
     flags: Array,
@@ -132,7 +146,7 @@ def _settle(
 ) -> tuple[Array, ...]:
     """Put back into `filled` the flagged values that are scene.
 
-    Returns the pixels' coefficients, their roughness, the share that is known, the faults and those values.
+    Returns the pixels' coefficients, their roughness, what they have `_lost`, the faults and those values.
     """
     xp, bands = namespace(spectra), spectra.shape[1]
     coefficients, count = subspace.project(filled), band_count(flags)
@@ -164,9 +178,7 @@ def _settle(
         band_any(rare | solid), put_back, state, spectra, holes, solid
     )
     flags = flags & ~rare
-    lost = band_matmul(xp.astype(any_of(flags, holes), spectra.dtype), shares)
-    rough = xp.where(lost[:, 1] > 0.75, xp.nan, roughness(discrepancy) / bounded(1 - lost[:, 1], 1e-3))
-    return coefficients, rough, bounded(1 - lost[:, 0], c.LEAST_KNOWN), flags, rare
+    return coefficients, roughness(discrepancy), _lost(subspace, any_of(flags, holes)), flags, rare
 
 
 def _spikes(spectra: Array) -> Array:
@@ -180,10 +192,11 @@ def _spikes(spectra: Array) -> Array:
     return spikes & (band_count(spikes)[:, None] <= c.WIDEST_IMPULSE)
 
 
-def _shares(subspace: Subspace) -> np.ndarray:
-    """(bands, 2): each band's share of the information on the coefficients, and of the bands."""
-    leverage = np.sum((subspace.analysis * subspace.noise.sigma[:, None]) ** 2, axis=1)
-    return np.stack([leverage / leverage.sum(), np.full(leverage.size, 1 / leverage.size)], axis=1)
+def _lost(subspace: Subspace, unknown: Array) -> Array:
+    """(pixels, 2): the unknown values' share of the information on the coefficients, and of the bands."""
+    xp, leverage = namespace(unknown), subspace.leverage
+    shares = np.stack([leverage / leverage.sum(), np.full(leverage.size, 1 / leverage.size)], axis=1)
+    return band_matmul(xp.astype(unknown, xp.float32), shares)
 
 
 def _solid(flags: Array, places: np.ndarray, shape: tuple[int, int], mixture: FaultMixture) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
+from clearcube.engine.threads import blocks
 
 
 def take_pixels(image: Array, places: np.ndarray) -> Array:
@@ -29,6 +30,13 @@ def put_pixels(image: Array, places: np.ndarray, pixels: Array) -> None:
     image[...] = xp.where(
         asarray_like(image, slots.reshape(rows, cols, *[1] * len(channels)) >= 0), spread, image
     )
+
+
+def pixel_blocks(image: Array, count: int) -> list[slice]:
+    """Cuts of so many pixels that threads can put into `image` at once. A device rewrites all, and has one."""
+    if not isinstance(image, np.ndarray):
+        return [slice(0, count)]
+    return blocks(np.empty(count, bool), values_each=image.shape[2])
 
 
 def put_rows(table: Array, places: np.ndarray, rows: Array) -> None:

@@ -9,7 +9,8 @@ from clearcube.linalg.medians import median_present
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise, learn_band_noise
-from clearcube.methods.auto.faults import impute, wild
+from clearcube.methods.auto.faults import wild
+from clearcube.methods.auto.gaps import impute
 from clearcube.methods.auto.moments import sample_moments
 from clearcube.methods.auto.sample import TileSample
 from clearcube.methods.auto.subspace import Subspace, find_subspace
@@ -43,7 +44,7 @@ def confirmed_levels(sample: TileSample, subspace: Subspace) -> np.ndarray:
         return sample.stuck
     values, unknown = sample.probe(sample.values), sample.probe(sample.gaps)
     centred = values.clip(-c.WILD, c.WILD) - subspace.mean.astype(np.float32)
-    filled, discrepancy = impute(subspace, centred * ~unknown, unknown, c.ROUGH_STEPS)
+    filled, discrepancy = impute(subspace, centred, unknown, c.ROUGH_STEPS)
     usual = np.abs(discrepancy).sum(axis=0) / np.maximum((~unknown).sum(axis=0), 1) * subspace.unpredictable
     stuck = sample.stuck.copy()
     for level in stuck:

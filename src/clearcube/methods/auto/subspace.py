@@ -62,6 +62,11 @@ class Subspace:
         least = np.diag(self.noise.precision) / (1 + self.signal.max(initial=0))
         return np.maximum(np.diag(self.precision), least) ** -0.5
 
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        """What each band contributes to the coefficients' noise."""
+        return np.sum((self.analysis * self.noise.sigma[:, None]) ** 2, axis=1)
+
     def discrepancy(self, centred: Array, coefficients: Array | None = None) -> Array:
         """Each value minus its prediction from its pixel's other bands, in units of `unpredictable`."""
         own, others = self._predictor

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.faults import FaultMixture, fault_rate, impute, learn_mixture, wild
+from clearcube.methods.auto.faults import FaultMixture, fault_rate, learn_mixture, wild
+from clearcube.methods.auto.gaps import impute
 from clearcube.methods.auto.pixel_noise import (
     PixelNoise,
     autocorrelation,
@@ -130,7 +131,7 @@ def _learn_faults(
     measured, gaps, unit = sample.probe(centred), sample.probe(sample.gaps), subspace.unpredictable
     faults = sample.probe(earlier.projection.faults if earlier else None)
     unknown, unit = gaps | faults | wild(measured), unit.astype(np.float32)
-    filled, discrepancy = impute(subspace, measured * ~unknown, unknown, c.ROUGH_STEPS)
+    filled, discrepancy = impute(subspace, measured, unknown, c.ROUGH_STEPS)
     discrepancy *= unit
     prediction = filled - discrepancy
     measured -= prediction

@@ -10,7 +10,6 @@ from clearcube.engine.arrays import (
     asarray_like,
     band_matmul,
     bounded,
-    masked,
     namespace,
     to_host_together,
     zeros,
@@ -18,7 +17,7 @@ from clearcube.engine.arrays import (
 from clearcube.engine.reductions import band_any
 from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.faults import impute
+from clearcube.methods.auto.gaps import impute
 from clearcube.methods.auto.scatter import take_pixels, update_rows
 from clearcube.methods.auto.subspace import Subspace
 
@@ -66,7 +65,7 @@ def sum_lines(
     found = zeros(values, (len(Profile._fields) - 1, len(places), 2, bands))
 
     def filled(spectra: Array, unknown: Array) -> tuple[Array]:
-        return impute(subspace, masked(spectra, ~unknown), unknown, c.GAP_STEPS)[:1]
+        return impute(subspace, spectra, unknown)[:1]
 
     def of_lines(lines: slice) -> Array:
         # One line more, for the step from the last.
