@@ -91,6 +91,7 @@ def find_faults(
         filled: Array,
         discrepancy: Array,
         before: Array,
+        earlier: Array,
         _: Array,
         spectra: Array,
         gaps: Array,
@@ -116,15 +117,16 @@ def find_faults(
         unknown = any_of(unknown, gaps)
         changed = band_any(unknown != before)
         refilled = update_rows(changed, refill, (filled, discrepancy), prediction, spectra, unknown)
-        return *refilled, unknown, changed
+        # Two flags can each undo the other, round after round.
+        return *refilled, unknown, before, changed & band_any(unknown != earlier)
 
     unknown: Array = any_of(wild(spectra), gaps)
     state: tuple[Array, ...] = (*impute(subspace, spectra, unknown), unknown)
     for worst_first, rounds in zip((True, False), c.FAULT_ROUNDS, strict=True):
-        state = (*state[:3], xp.ones_like(unknown[:, 0]))
+        state = (*state[:3], xp.asarray(state[2], copy=True), xp.ones_like(unknown[:, 0]))
         for _ in range(rounds):
-            state = update_rows(state[3], partial(judge, worst_first), state, spectra, gaps)
-    filled, discrepancy, unknown, _ = state
+            state = update_rows(state[4], partial(judge, worst_first), state, spectra, gaps)
+    filled, discrepancy, unknown = state[:3]
     return unknown if gaps is None else unknown & ~gaps, filled, discrepancy
 
 

@@ -26,7 +26,7 @@ def refine(subspace: Subspace, spectra: Array, unknown: Array, steps: int) -> tu
         steps: int, spectra: Array, discrepancy: Array, direction: Array, left: Array, unknown: Array
     ) -> tuple[Array, Array]:
         for step in range(steps):
-            if isinstance(left, np.ndarray) and (going := left[:, 0] > c.IMPUTE_TOLERANCE).mean() < 0.5:
+            if isinstance(left, np.ndarray) and 2 * np.count_nonzero(going := left[:, 0] > c.IMPUTE_TOLERANCE) < len(left):
                 rest = partial(descend, steps - step)
                 return update_rows(going, rest, (spectra, discrepancy), direction, left, unknown)
             move = direction * unit

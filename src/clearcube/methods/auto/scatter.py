@@ -54,7 +54,7 @@ def update_rows(
 
     A device would stall to learn which they are, so `function` must do those rows no harm.
     """
-    if not isinstance(which, np.ndarray) or which.mean() > 0.7:
+    if not isinstance(which, np.ndarray) or np.count_nonzero(which) > 0.7 * which.size:
         return function(*targets, *others)
     if (rows := np.flatnonzero(which)).size:
         parts = function(*(None if table is None else table[rows] for table in (*targets, *others)))
