@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, assign_result, bounded, namespace
+from clearcube.engine.arrays import Array, asarray_like, assign_result, bounded, namespace, to_host
 from clearcube.engine.threads import parallel_map
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
@@ -26,8 +26,15 @@ class PatchClasses:
     """(products, classes)."""
 
     def log_density(self, probed: Array) -> Array:
-        """(classes, patches), from the product of the patches with `probes`."""
-        return asarray_like(probed, self.weights).T @ _products(probed - asarray_like(probed, self.centre))
+        """(classes, patches), from the (components, patches) products of `probes` with the patches."""
+        centred = probed - asarray_like(probed, self.centre[:, None])
+        return asarray_like(probed, self.weights).T @ _products(centred)
+
+    def likeliest(self, probed: Array) -> np.ndarray:
+        """Each patch's class, on the host. Across long rows, `argmax` takes four times as long."""
+        xp, density = namespace(probed), self.log_density(probed)
+        labels = asarray_like(probed, np.arange(self.weights.shape[1], dtype=np.int16)[:, None])
+        return to_host(xp.max(xp.astype(density == xp.max(density, axis=0), xp.int16) * labels, axis=0))
 
 
 def learn_classes(
@@ -46,7 +53,7 @@ def learn_classes(
     start = points[:size] * values**c.START_POWER
     nearest = (start @ start[:count].T - np.vecdot(start[:count], start[:count]) / 2).argmax(axis=1)
     shares = (nearest == np.arange(count)[:, None]).astype(np.float32)
-    batches = parallel_map(_products, np.array_split(points, max(len(points) // size, 1))[:steps])
+    batches = parallel_map(_products, np.array_split(points.T, max(len(points) // size, 1), axis=1)[:steps])
     weights = _density_weights(shares @ batches[0][:, : nearest.size].T, noise / values)
     for step in range(1, steps):
         batch = batches[step % len(batches)]
@@ -63,9 +70,9 @@ def responsibilities(log_density: np.ndarray) -> np.ndarray:
 
 def _products(points: Array) -> Array:
     """(products, points): the upper triangle of the outer product of (1, point) with itself."""
-    xp, (count, size) = namespace(points), points.shape
+    xp, (size, count) = namespace(points), points.shape
     products = xp.empty(((size + 1) * (size + 2) // 2, count), dtype=points.dtype, device=points.device)
-    products[0, :], products[1 : size + 1, :], start = 1.0, points.T, size + 1
+    products[0, :], products[1 : size + 1, :], start = 1.0, points, size + 1
     for i in range(1, size + 1):
         rows, start = products[i : size + 1, :], start + size + 1 - i
         assign_result(products[start - rows.shape[0] : start, :], "multiply", rows[:1, :], rows)

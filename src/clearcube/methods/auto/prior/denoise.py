@@ -1,11 +1,12 @@
 """Apply the prior: a Wiener filter for each patch, and a weighted mean where patches overlap."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import add
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host
+from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.prior.classes import PatchClasses
 from clearcube.methods.auto.prior.patches import (
@@ -34,8 +35,9 @@ class PatchGaussian:
     """The signal that the class had too few members to show, as a share of the noise variance."""
 
     def filter(self, patches: Array, noise: Array, variance: bool) -> tuple[Array, ...]:
-        """The patches' noise, how many values' worth of it is left, and if asked the share left in each."""
-        signal, synthesis = asarray_like(patches, self.signal), asarray_like(patches, self.synthesis)
+        """Turn the patches into their noise. Gives how many values' worth of it passes, and if asked each's."""
+        xp, synthesis = namespace(patches), asarray_like(patches, self.synthesis)
+        signal = asarray_like(patches, self.signal)
         gain = signal / (signal + noise)
         patches -= asarray_like(patches, self.mean)
         coefficients = patches @ asarray_like(patches, self.analysis)
@@ -43,8 +45,8 @@ class PatchGaussian:
         patches -= coefficients @ synthesis
         # Both factors are finite, yet BLAS may raise the invalid flag on so narrow a product.
         with np.errstate(invalid="ignore"):
-            passed = gain @ namespace(patches).vecdot(synthesis, synthesis)
-        return (patches, passed, gain @ synthesis**2 + self.unseen) if variance else (patches, passed)
+            passed = gain @ xp.vecdot(synthesis, synthesis)
+        return (passed, gain @ synthesis**2 + self.unseen) if variance else (passed,)
 
 
 @dataclass(frozen=True)
@@ -137,21 +139,22 @@ class PatchPrior:
         """Sort the patches by class: where each one went, their noise, and what their filters return."""
         xp, (height, width), (rows, cols, _) = namespace(images), self.shape, noise.shape
         table = runs(images, width)
-        probes = np.split(self.classes.probes, height)
-        probed = sum(band_matmul(table[i : i + rows, ...], probe) for i, probe in enumerate(probes))
-        labels = to_host(xp.argmax(self.classes.log_density(xp.reshape(probed, (rows * cols, -1))), axis=0))
-        order = np.argsort(labels.astype(np.int16), kind="stable")
+        # Each row of a patch has its own part of the probes, and one product serves them all.
+        probes = asarray_like(table, np.hstack(np.split(self.classes.probes, height)).T)
+        parts = xp.reshape(probes @ xp.reshape(table, (-1, table.shape[2])).T, (height, -1, table.shape[0] * cols))
+        labels = self.classes.likeliest(reduce(add, (parts[i, :, i * cols : (i + rows) * cols] for i in range(height))))
+        order = np.argsort(labels, kind="stable")
         slots = np.empty_like(order)
         slots[order] = np.arange(order.size)
         order, slots = asarray_like(noise, order), asarray_like(noise, slots.reshape(rows, cols))
         noise = xp.take(xp.reshape(noise, (-1,)), order)
-        ends = np.cumsum(np.bincount(labels)).tolist()
-        filtered = [
-            gaussian.filter(patches_at(table, order[start:end], height), noise[start:end, None], variance)
+        patches, ends = patches_at(table, order, height), np.cumsum(np.bincount(labels)).tolist()
+        left = [
+            gaussian.filter(patches[start:end, :], noise[start:end, None], variance)
             for gaussian, start, end in zip(self.gaussians, [0, *ends], ends, strict=False)
             if end > start
         ]
-        return slots, noise, [xp.concat(parts) for parts in zip(*filtered, strict=True)]
+        return slots, noise, [patches, *(xp.concat(parts) for parts in zip(*left, strict=True))]
 
 
 def _explained(energy: Array, expected: Array, coherence: float) -> Array:

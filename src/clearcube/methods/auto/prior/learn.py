@@ -49,7 +49,7 @@ def learn_prior(
     classes = learn_classes(patches, whiten, level, count, components, steps, effort * c.BATCH_PATCHES)
     shares = np.hstack(
         parallel_map(
-            lambda some: responsibilities(classes.log_density(patches[some] @ classes.probes)),
+            lambda some: responsibilities(classes.log_density((patches[some] @ classes.probes).T)),
             blocks(patches),
         )
     )

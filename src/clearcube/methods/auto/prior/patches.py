@@ -21,7 +21,7 @@ def runs(images: Array, width: int) -> Array:
 def patches_at(table: Array, corners: Array, height: int) -> Array:
     """(corners, values): the patches that begin at these flat places in a table of `runs`."""
     xp, (_, cols, length) = namespace(table), table.shape
-    places = xp.reshape(corners[:, None] + asarray_like(table, cols * np.arange(height)), (-1,))
+    places = xp.reshape(xp.stack([corners + i * cols for i in range(height)], axis=1), (-1,))
     return xp.reshape(xp.take(xp.reshape(table, (-1, length)), places, axis=0), (-1, height * length))
 
 
