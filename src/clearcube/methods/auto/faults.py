@@ -80,53 +80,56 @@ def find_faults(
     # Bands that share their noise echo each other's faults, which then take longer to tell apart.
     steps = round(c.FAULT_STEPS * subspace.noise.echo)
 
-    def refill(_: Array, __: Array, prediction: Array, spectra: Array, unknown: Array) -> tuple[Array, ...]:
-        # A lone fault is exactly its prediction, and needs no step.
-        filled = masked(spectra, ~unknown)
-        filled += masked(prediction, unknown)
-        return refine(subspace, filled, unknown, steps)
-
-    def judge(
-        worst_first: bool,
-        filled: Array,
-        discrepancy: Array,
-        before: Array,
-        earlier: Array,
-        _: Array,
-        spectra: Array,
-        gaps: Array,
-    ) -> tuple[Array, ...]:
-        prediction = discrepancy * -unit
-        prediction += filled
-        excess = spectra - prediction
-        excess *= per_limit / unit
-        excess *= excess
+    def excess(prediction: Array, difference: Array) -> Array:
+        """Of discrepancies, in place: their squares over those of the limits."""
+        difference *= per_limit
+        difference *= difference
         if mixture.slope.any():
-            excess /= mixture.variance(prediction)
+            difference /= mixture.variance(prediction)
+        return difference
+
+    def loudness(discrepancy: Array, unknown: Array) -> Array:
         good = discrepancy * per_core
-        spread = xp.vecdot(good, good) / bounded(bands - band_count(before), 1.0)
-        if worst_first:
-            # Faults not yet found leak into every band, so the worst go first, whatever the spread.
-            good *= per_limit / per_core
-            good *= good
-            spread = xp.minimum(spread, c.WORST_FIRST**2 * band_max(good))
-        unknown = excess > bounded(spread, 1.0)[:, None]
+        return xp.vecdot(good, good) / bounded(bands - band_count(unknown), 1.0)
+
+    def strays(sizes: Array, least: Array, discrepancy: Array, unknown: Array) -> Array:
+        found = sizes > bounded(least, 1.0)[:, None]
         if subspace.noise.lags.size:
             # Flagged together, a fault's echoes would confirm each other.
-            unknown &= before | _peaks(xp.abs(discrepancy), c.ECHO_BANDS)
-        unknown = any_of(unknown, gaps)
-        changed = band_any(unknown != before)
-        refilled = update_rows(changed, refill, (filled, discrepancy), prediction, spectra, unknown)
-        # Two flags can each undo the other, round after round.
-        return *refilled, unknown, before, changed & band_any(unknown != earlier)
+            found &= unknown | _peaks(xp.abs(discrepancy), c.ECHO_BANDS)
+        return found
+
+    def pursue(rounds: int, filled: Array, discrepancy: Array, unknown: Array) -> tuple[Array, ...]:
+        """Faults not yet found leak into every band, so the worst go first, however loud the pixel."""
+        if not rounds:
+            return filled, discrepancy, unknown
+        sizes = excess(filled - discrepancy*unit, discrepancy * 1)
+        worst = band_max(sizes)
+
+        def take_worst(filled: Array, discrepancy: Array, unknown: Array, sizes: Array, worst: Array) -> tuple[Array, ...]:
+            least = xp.minimum(loudness(discrepancy, unknown), c.WORST_FIRST**2 * worst)
+            unknown |= strays(sizes, least, discrepancy, unknown)
+            return pursue(rounds - 1, *refine(subspace, steps, filled, discrepancy, unknown), unknown)
+
+        return update_rows(worst > 1, take_worst, (filled, discrepancy, unknown), sizes, worst)
+
+    def judge(rounds: int, filled: Array, discrepancy: Array, before: Array, spectra: Array, gaps: Array | None) -> tuple[Array, ...]:
+        prediction = discrepancy * -unit
+        prediction += filled
+        sizes = excess(prediction, (spectra - prediction) / unit)
+        unknown = any_of(strays(sizes, loudness(discrepancy, before), discrepancy, before), gaps)
+
+        def refill(_: Array, __: Array, unknown: Array, prediction: Array, spectra: Array, gaps: Array | None) -> tuple[Array, ...]:
+            filled = masked(spectra, ~unknown)
+            filled += masked(prediction, unknown)
+            state = *refine(subspace, steps, filled, subspace.discrepancy(filled), unknown), unknown
+            return judge(rounds - 1, *state, spectra, gaps) if rounds > 1 else state
+
+        return update_rows(band_any(unknown != before), refill, (filled, discrepancy, unknown), prediction, spectra, gaps)
 
     unknown: Array = any_of(wild(spectra), gaps)
-    state: tuple[Array, ...] = (*impute(subspace, spectra, unknown), unknown)
-    for worst_first, rounds in zip((True, False), c.FAULT_ROUNDS, strict=True):
-        state = (*state[:3], xp.asarray(state[2], copy=True), xp.ones_like(unknown[:, 0]))
-        for _ in range(rounds):
-            state = update_rows(state[4], partial(judge, worst_first), state, spectra, gaps)
-    filled, discrepancy, unknown = state[:3]
+    state = pursue(c.FAULT_ROUNDS[0], *impute(subspace, spectra, unknown), unknown)
+    filled, discrepancy, unknown = judge(c.FAULT_ROUNDS[1], *state, spectra, gaps)
     return unknown if gaps is None else unknown & ~gaps, filled, discrepancy
 
 

@@ -10,42 +10,47 @@ from clearcube.methods.auto.scatter import update_rows
 from clearcube.methods.auto.subspace import Subspace
 
 
-def impute(subspace: Subspace, spectra: Array, unknown: Array, steps: int = c.GAP_STEPS) -> tuple[Array, Array]:
+def impute(
+    subspace: Subspace, spectra: Array, unknown: Array, steps: int = c.GAP_STEPS
+) -> tuple[Array, Array]:
     """A copy of (pixels, bands) centred `spectra` with the unknown values filled, and its discrepancies."""
-    return refine(subspace, masked(spectra, ~unknown), unknown, steps)
+    filled = masked(spectra, ~unknown)
+    return refine(subspace, steps, filled, subspace.discrepancy(filled), unknown)
 
 
-def refine(subspace: Subspace, spectra: Array, unknown: Array, steps: int) -> tuple[Array, Array]:
-    """The same in place, from a first guess of the unknown values.
-
-    Conjugate gradients on the precision of the unknown values, for all pixels at once.
-    """
-    xp, unit = namespace(spectra), asarray_like(spectra, subspace.unpredictable)
+def refine(
+    subspace: Subspace, steps: int, filled: Array, discrepancy: Array, unknown: Array
+) -> tuple[Array, Array]:
+    """The same in place, from a first guess: conjugate gradients on the precision of the unknown values."""
+    xp, unit = namespace(filled), asarray_like(filled, subspace.unpredictable)
 
     def descend(
-        steps: int, spectra: Array, discrepancy: Array, direction: Array, left: Array, unknown: Array
+        steps: int, filled: Array, discrepancy: Array, gradient: Array, left: Array, unknown: Array,
+        direction: Array | None, before: Array | None,
     ) -> tuple[Array, Array]:
-        for step in range(steps):
-            if isinstance(left, np.ndarray) and 2 * np.count_nonzero(going := left[:, 0] > c.IMPUTE_TOLERANCE) < len(left):
-                rest = partial(descend, steps - step)
-                return update_rows(going, rest, (spectra, discrepancy), direction, left, unknown)
-            move = direction * unit
-            image = subspace.discrepancy(move)
-            # Where rounding has left no curvature, the known values say nothing more.
-            curvature = xp.vecdot(direction, image)[:, None]
-            length = xp.where(
-                curvature > 1e-5 * xp.vecdot(direction, direction)[:, None], left, 0.0
-            ) / bounded(curvature, 1e-20)
-            move *= length
-            image *= length
-            spectra -= move
-            discrepancy -= image
-            gradient = discrepancy * unknown
-            left, before = xp.vecdot(gradient, gradient)[:, None], left
-            direction *= xp.where(length > 0, left / (before + 1e-20), 0.0)
+        if direction is None:
+            direction = gradient
+        else:
+            direction *= left / before
             direction += gradient
-        return spectra, discrepancy
+        move = direction * unit
+        image = subspace.discrepancy(move)
+        # Where rounding has left no curvature, the known values say nothing more.
+        curvature = xp.vecdot(direction, image)[:, None]
+        sound = curvature > 1e-5 * xp.vecdot(direction, direction)[:, None]
+        length = xp.where(sound, left, 0.0) / bounded(curvature, 1e-20)
+        move *= length
+        image *= length
+        filled -= move
+        discrepancy -= image
+        return unsettled(steps - 1, filled, discrepancy, unknown, direction, xp.where(sound, left, xp.inf))
 
-    unknown, discrepancy = xp.astype(unknown, spectra.dtype), subspace.discrepancy(spectra)
-    direction = discrepancy * unknown
-    return descend(steps, spectra, discrepancy, direction, xp.vecdot(direction, direction)[:, None], unknown)
+    def unsettled(steps: int, filled: Array, discrepancy: Array, unknown: Array, *last: Array | None) -> tuple[Array, Array]:
+        if not steps:
+            return filled, discrepancy
+        gradient = masked(discrepancy, unknown)
+        left = xp.vecdot(gradient, gradient)[:, None]
+        going = left[:, 0] > c.IMPUTE_TOLERANCE
+        return update_rows(going, partial(descend, steps), (filled, discrepancy), gradient, left, unknown, *last)
+
+    return unsettled(steps, filled, discrepancy, unknown, None, None)
