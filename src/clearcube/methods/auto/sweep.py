@@ -111,8 +111,9 @@ def _destripe(
     # The second sweep looks again for new directions, now that the noise is better known.
     for direction in state.stripes if settled or state.number > 1 else _candidates(sample, state, centred):
         found = state.stripes.get(direction)
-        # Those along columns outlive the fit, and are worth every estimate.
-        if found and direction != COLUMNS and (settled or found.power(state.subspace) < c.LOUD_STRIPES):
+        # Those along columns outlive the fit, and are worth a second estimate however faint.
+        faint = found and direction != COLUMNS and found.power(state.subspace) < c.LOUD_STRIPES
+        if found and (settled or faint):
             rows, cols = sample.valid.shape
             remove_stripes(found, direction.lines(rows, cols, sample.tile_rows), centred, sample.gaps)
         else:

@@ -187,13 +187,13 @@ def _own_stripes(
         return none
     few = np.flatnonzero(used)[spread_places(used.sum(), c.MEDIAN_LINES)]
     usual = median(noise[few], axis=0)
-    for reach in np.linspace(1, c.STRIPE_SIGMAS**2 / 2, c.STRIPE_ROUNDS).tolist():
+    for reach in c.STRIPE_REACHES:
         stripes = stripes - median(stripes[few], axis=0)
         dense, power = np.maximum(robust_spread(stripes[few], axis=0) ** 2 - usual, 0), stripes**2
         variance = noise + dense
         variance *= bounded(1.4826**2 * median(power / variance, axis=1)[:, None], 1.0)
-        power *= power > reach * variance
-        variance = np.maximum(variance, power)
+        # A stray takes its own power for its variance: by a ramp, since rounding would tip a step.
+        variance = np.maximum(variance, np.minimum(power, 2 * power - (2 * reach - 1) * variance))
         stripes -= _weighted_fit(stripes, 1 / variance, scene, 1 / (usual + dense))
     if not lines.oblique:
         jagged = robust_spread(stripes[few] - stripes[few - 1], axis=0) ** 2 / 2
@@ -267,7 +267,7 @@ def _remaining_steps(
     profile: Profile, halves: np.ndarray, found: LineResponse, contrast: np.ndarray
 ) -> np.ndarray:
     """(3, lines, bands): the steps that `found` leaves in each half and in the whole, at the mean level."""
-    level, steps, weight = halves, np.diff(halves, axis=0, append=0), profile.weight
+    level, steps, weight = halves, np.diff(halves, axis=0, append=np.float32(0)), profile.weight
     if profile.calm_weight.any():
         weight = profile.calm_weight
         level, steps = _ratio(profile.calm_total, weight), _ratio(profile.jump, weight)

@@ -50,7 +50,7 @@ def shared_stripes(
     sigma = subspace.noise.sigma
     scene, fitted = subspace.synthesis / sigma, spectra / sigma
     doubt = np.diag(1 / (np.maximum(by_chance, 0) + 1e-9))
-    for _ in range(c.STRIPE_ROUNDS * bool(len(spectra))):
+    for _ in range(c.SHARED_ROUNDS * bool(len(spectra))):
         power = np.sum((spectra / sigma) ** 2, axis=0)
         weighted = scene / (power + c.QUIETEST_BAND * power.mean() + 1e-30)
         spectra = (

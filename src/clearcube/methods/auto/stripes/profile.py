@@ -147,10 +147,11 @@ def _steps(
     xp, strongest = namespace(spectra), min(c.CALM_CHANNELS, coefficients.shape[2])
     sideways = coefficients[1:, :, :strongest] - coefficients[:-1, :, :strongest]
     calm = both = weight[1:, ...] * weight[:-1, ...]
+    power = xp.vecdot(sideways, sideways)[:, None, :]
     for _ in range(c.CALM_ROUNDS):
-        change = sideways - _mean(sideways, calm)
-        change *= change
-        calm = both / (1 + band_matmul(change, np.full((strongest, 1), 1 / (2 * strongest))).mT) ** 2
+        mean = _mean(sideways, calm)
+        change = power - 2 * mean @ sideways.mT + xp.vecdot(mean, mean)[..., None]
+        calm = both / (1 + bounded(change, 0.0) / (2 * strongest)) ** 2
     calm = calm * half[:-1, ...]
     if present is None:
         here, there = calm @ spectra[:-1, ...], calm @ spectra[1:, ...]
