@@ -7,7 +7,7 @@ stripes/               offsets and gains along lines
 prior/                 what neighbouring pixels say of each other
 check                  the safeguard
 fit, start, sweep      learning these from a sample
-cube, survey, steps    applying them to strips
+cube, survey, steps    applying them to strips, or to the swath that holds data
 pictures/              the model for few bands
 """
 

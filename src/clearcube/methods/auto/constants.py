@@ -21,6 +21,7 @@ MISLEADING_FAULTS = 0.07  # share of a band's values; so many strays bend a plai
 ROBUST_RANKS = (2, 3, 4, 4, 6, 8, 10)  # of the robust start's steps; few components cannot fit faults
 ROUGHEST_PIXEL = 3.0  # times its noise variance, beyond which a pixel counts for less
 HALO = 3  # rows of context for a strip: the reach of the largest patch, and of the check's largest square
+WIDEST_SWATH = 0.85  # share of a strip's columns with data, up to which copying them out saves time
 SPARE_CHANNELS = 1  # under the noise edge, where the spatial prior still finds scene
 
 # Noise between bands

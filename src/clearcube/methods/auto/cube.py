@@ -17,6 +17,7 @@ from clearcube.engine.arrays import (
     to_host,
 )
 from clearcube.engine.contract import STEPS, Model, Restored, Strip, Wanted
+from clearcube.engine.reductions import band_any
 from clearcube.engine.threads import blocks, by_blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.check import NoiseCheck, squares_of
@@ -40,6 +41,7 @@ from clearcube.methods.auto.stripes.profile import sum_lines
 from clearcube.methods.auto.stripes.remove import destripe
 from clearcube.methods.auto.subspace import Subspace
 from clearcube.methods.auto.survey import Survey, rare_directions, row_step, summed_share, unexplained
+from clearcube.methods.auto.swath import narrowed, swath_of, widened
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,11 +68,20 @@ class CubeModel(Model):
     """Whether a survey may still add rare materials; not once it is frozen."""
 
     def apply(self, strip: Strip, wanted: Wanted) -> Restored:
+        if (swath := swath_of(strip)) is None:
+            return self._restore(strip, wanted)
+        columns = self.columns and LineResponse(self.columns.offset[swath], self.columns.gain[swath])
+        restored = replace(self, columns=columns)._restore(narrowed(strip, swath), wanted)
+        return widened(restored, swath, strip.values.shape[1])
+
+    def _restore(self, strip: Strip, wanted: Wanted) -> Restored:
         xp, values, subspace = namespace(strip.values), strip.values, self.subspace
         # A signal to keep is no evidence of a stripe or a fault.
         judge = subspace if wanted.keep is None else subspace.widened(wanted.keep.T, c.KEPT_VARIANCE)
         broken, highlights, saturated = self._broken(strip)
         gaps, flat = any_of(strip.missing, broken, highlights), find_flat_pixels(values)
+        if strip.missing is not None:
+            flat &= band_any(~strip.missing)
         keeps_flat = self.kept_rank is None and (xp is not np or flat.any())
         spared = any_of(flat[..., None] if keeps_flat else None, highlights)
         plain, stripes = wanted.steps == STEPS and wanted.strength == 1 and wanted.keep is None, None
