@@ -7,13 +7,13 @@ not reach keeps its window; sums that are too large all along the spectrum keep 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, masked, namespace, zeros
-from clearcube.engine.reductions import band_any, band_max
-from clearcube.engine.threads import blocks, parallel_map
+from clearcube.engine.reductions import band_max
 from clearcube.linalg.medians import robust_spread
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise
@@ -45,33 +45,44 @@ class NoiseCheck:
         shapes = self.filters / self.filters[:, : self.narrow].sum(axis=1, keepdims=True)
         return np.linalg.lstsq(shapes[:, : self.narrow], shapes[:, self.narrow :])[0].astype(np.float32)
 
+    @cached_property
+    def _banded(self) -> list[tuple[slice, np.ndarray]]:
+        """The narrow filters in groups, each with the few bands that it reaches."""
+        groups = []
+        for first in range(0, self.narrow, c.CHECK_GROUP):
+            part = self.filters[:, first : min(first + c.CHECK_GROUP, self.narrow)]
+            reached = np.flatnonzero(part.any(axis=1))
+            bands = slice(int(reached[0]), int(reached[-1]) + 1)
+            groups.append((bands, part[bands].T.astype(np.float32)))
+        return groups
+
     def beyond(self, spectra: Array, images: Array, synthesis: np.ndarray, loudest: Array) -> Array:
         """(rows, cols, sides): whether the square that begins at each pixel is beyond a limit.
 
         What would be removed is `spectra` less `images` times `synthesis`; its noise is at most `loudest`.
         """
-        xp, narrow = namespace(spectra), self.narrow
-        own = self.filters[:, :narrow]
-        own, scene = own.astype(np.float32), (synthesis @ own).astype(np.float32)
-        evidence = xp.empty((*loudest.shape, len(self.windows)), dtype=spectra.dtype, device=spectra.device)
+        xp, own = namespace(spectra), self.filters[:, : self.narrow]
+        scene, widening = asarray_like(spectra, (synthesis @ own).T), asarray_like(spectra, self._widening.T)
 
-        def gather(rows: slice) -> None:
-            sums = band_matmul(spectra[rows, ...], own)
-            sums -= band_matmul(images[rows, ...], scene)
-            sums *= 1 / loudest[rows, :, None]
-            evidence[rows, :, :narrow], evidence[rows, :, narrow:] = sums, band_matmul(sums, self._widening)
-
-        def of_piece(evidence: Array) -> tuple[Array]:
-            beyond = zeros(evidence, (*evidence.shape[:2], len(c.CHECK_SIDES)), xp.bool)
-            for index, sums in enumerate(_pooled(evidence)):
-                over = xp.vecdot(sums, sums) > float(self.power[index])
-                over |= band_any(xp.abs(sums) > asarray_like(sums, self.peak[index]))
-                beyond[: over.shape[0], : over.shape[1], index] = over
+        def of_piece(spectra: Array, images: Array, loudest: Array) -> tuple[Array]:
+            # With a long row for each window, NumPy's loops are quickest.
+            (rows, cols), table = loudest.shape, _by_channel(spectra)
+            sums = xp.concat([asarray_like(table, part) @ table[bands, :] for bands, part in self._banded])
+            sums -= scene @ _by_channel(images)
+            sums *= 1 / xp.reshape(loudest, (-1,))
+            beyond = zeros(sums, (rows, cols, len(c.CHECK_SIDES)), xp.bool)
+            evidence = xp.concat([sums, widening @ sums])
+            for index, (side, sums) in enumerate(_pooled(evidence, rows, cols)):
+                squares, over = sums * sums, zeros(sums, (rows * cols,), xp.bool)
+                over[: sums.shape[1]] = xp.any(
+                    squares > asarray_like(sums, self.peak[index, :, None] ** 2), axis=0
+                )
+                over[: sums.shape[1]] |= xp.ones_like(squares[:, 0]) @ squares > float(self.power[index])
+                beyond[:, : cols - side + 1, index] = xp.reshape(over, (rows, cols))[:, : cols - side + 1]
             return (beyond,)
 
         beyond = zeros(spectra, (*loudest.shape, len(c.CHECK_SIDES)), xp.bool)
-        parallel_map(gather, blocks(spectra))
-        by_pieces(of_piece, [beyond], evidence, halo=(0, max(c.CHECK_SIDES) - 1))
+        by_pieces(of_piece, [beyond], spectra, images, loudest, halo=(0, max(c.CHECK_SIDES) - 1))
         return beyond
 
     def restored(
@@ -122,22 +133,23 @@ def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid
     for width in (width for width in c.CHECK_WIDTHS if width <= bands / 4):
         centres = np.linspace(0, bands - 1, int(np.ceil(bands / (2 * width))) + 1)
         distance = np.abs(np.arange(bands) - centres[:, None]) / width
-        shapes.append(np.exp(-(distance**2) / 2))
+        shapes.append(np.exp(-(distance**2) / 2) * (distance < 2 * c.CHECK_REACH))
         reaches.append(np.clip(c.CHECK_REACH - distance, 0, 1))
     filters = (np.vstack(shapes) / noise.sigma).T
     filters /= np.sqrt(np.sum(filters * (noise.covariance @ filters), axis=0))
     overlap = filters.T @ noise.covariance @ filters
     mean, spread = np.trace(overlap), np.sqrt(2 * np.sum(overlap**2))
     peak, power = [], []
-    evidence = band_matmul(residual, filters) * (valid / scale)[..., None]
-    for side, sums in zip(c.CHECK_SIDES, _pooled(evidence), strict=False):
-        sums = sums[window_sums(valid.astype(np.int8), side, side) > side * side / 2]
+    evidence = asarray_like(residual, filters.T) @ _by_channel(residual) * (valid / scale).ravel()
+    for side, sums in _pooled(evidence, *valid.shape):
+        row, col = np.nonzero(window_sums(valid.astype(np.int8), side, side) > side * side / 2)
+        sums = sums.take(row * valid.shape[1] + col, axis=1)
         usual, seen_peak, seen_power = np.full(len(overlap), float(side)), 0.0, 0.0
         if sums.size:
             # Scene that lies under the noise edge makes some windows louder than others.
-            usual = np.maximum(usual, robust_spread(sums, axis=0) / (1 + 2 * side / np.sqrt(len(sums))))
-            seen_peak = _tail(band_max(np.abs(sums / np.float32(usual))))
-            seen_power = _tail(np.sqrt(np.vecdot(sums, sums))) ** 2
+            usual = np.maximum(usual, robust_spread(sums, axis=1) / (1 + 2 * side / np.sqrt(row.size)))
+            seen_peak = _tail(np.abs(sums / np.float32(usual[:, None])).max(axis=0))
+            seen_power = _tail(np.sqrt(np.einsum("wp,wp->p", sums, sums))) ** 2
         peak.append(usual * max(c.CHECK_SIGMAS, seen_peak))
         power.append(max((mean + c.CHECK_POWER_SIGMAS * spread) * side**2, seen_power))
     sides = np.array(c.CHECK_SIDES[len(peak) :]) / c.CHECK_SIDES[len(peak) - 1]
@@ -160,12 +172,20 @@ def _tail(sizes: np.ndarray) -> float:
     return float(upper + c.CHECK_TAIL * (upper - middle))
 
 
-def _pooled(evidence: Array) -> Iterator[Array]:
-    """The sums over squares of 1, 2 and 4 pixels a side, as far as they fit."""
-    yield evidence
-    for side in c.CHECK_SIDES[:-1]:
-        if min(evidence.shape[:2]) <= side:
+def _by_channel(image: Array) -> Array:
+    """(channels, pixels)."""
+    return namespace(image).reshape(image, (-1, image.shape[2])).T
+
+
+def _pooled(evidence: Array, rows: int, cols: int) -> Iterator[tuple[int, Array]]:
+    """For each side that fits, the (windows, pixels) sums over the square that begins at each flat place.
+
+    The squares that begin in the last columns run on into the next row, and mean nothing.
+    """
+    yield 1, evidence
+    for half, side in pairwise(c.CHECK_SIDES):
+        if min(rows, cols) < side:
             return
-        evidence = evidence[side:, ...] + evidence[:-side, ...]
-        evidence = evidence[:, side:, :] + evidence[:, :-side, :]
-        yield evidence
+        for step in (half * cols, half):
+            evidence = evidence[:, step:] + evidence[:, :-step]
+        yield side, evidence

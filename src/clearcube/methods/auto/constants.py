@@ -95,7 +95,11 @@ STRIPE_SIGMAS = 4.0  # standard errors that count as evidence
 STRIPED_RATIO = 1.5  # of the lines' variance to chance; leftover scene gives less
 PROUD_VARIANCE = 0.8  # of white noise that lies outside the range of its two neighbours, with a margin
 FAINTEST_STRIPES = 0.005  # σ²; fainter ones are not worth a change
-STRIPE_REACHES = (1.0, 3.5, 7.0)  # variances beyond which a value counts for less, in each round of reweighting
+STRIPE_REACHES = (
+    1.0,
+    3.5,
+    7.0,
+)  # variances beyond which a value counts for less, in each round of reweighting
 STRIPE_STEPS = 2  # of conjugate gradients in each; the next goes on from there
 MEDIAN_LINES = 400  # enough for the spread of a band's stripes to 6%
 FAINTEST_ALONG, FAINT_ALONG = 0.15, 2.0  # σ² along the lines: a floor, and what a stripe's channel may have
@@ -161,6 +165,7 @@ PIECE_VALUES, PIECE_CHANNELS = (
 CHECK_SIDES = (1, 2, 4)  # pixels; larger objects are made of these squares
 CHECK_WIDTHS = (1.5, 4, 12)  # bands: the standard deviations of the Gaussian windows
 CHECK_REACH = 2.5  # widths over which a window keeps the measurement
+CHECK_GROUP = 16  # narrow windows in one product, which spans only their bands
 CHECK_SIGMAS = 4.4  # σ of one sum, which noise reaches once in 100,000
 CHECK_POWER_SIGMAS = 8.0  # standard deviations of a pixel's summed squares, whose tail is long
 CHECK_TAIL = 2.5  # gaps between the median and the 90th percentile that heavier tails reach beyond it

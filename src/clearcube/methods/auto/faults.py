@@ -4,7 +4,7 @@ discrepancy ~ (1 − rate) · N(0, core² · spread² · (1 + slope · predictio
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -103,33 +103,41 @@ def find_faults(
         """Faults not yet found leak into every band, so the worst go first, however loud the pixel."""
         if not rounds:
             return filled, discrepancy, unknown
-        sizes = excess(filled - discrepancy*unit, discrepancy * 1)
+        sizes = excess(filled - discrepancy * unit, discrepancy * 1)
         worst = band_max(sizes)
 
-        def take_worst(filled: Array, discrepancy: Array, unknown: Array, sizes: Array, worst: Array) -> tuple[Array, ...]:
+        def take_worst(
+            filled: Array, discrepancy: Array, unknown: Array, sizes: Array, worst: Array
+        ) -> tuple[Array, ...]:
             least = xp.minimum(loudness(discrepancy, unknown), c.WORST_FIRST**2 * worst)
             unknown |= strays(sizes, least, discrepancy, unknown)
             return pursue(rounds - 1, *refine(subspace, steps, filled, discrepancy, unknown), unknown)
 
         return update_rows(worst > 1, take_worst, (filled, discrepancy, unknown), sizes, worst)
 
-    def judge(rounds: int, filled: Array, discrepancy: Array, before: Array, spectra: Array, gaps: Array | None) -> tuple[Array, ...]:
+    def judge(
+        rounds: int, filled: Array, discrepancy: Array, before: Array, spectra: Array, gaps: Array | None
+    ) -> tuple[Array, ...]:
         prediction = discrepancy * -unit
         prediction += filled
         sizes = excess(prediction, (spectra - prediction) / unit)
         unknown = any_of(strays(sizes, loudness(discrepancy, before), discrepancy, before), gaps)
 
-        def refill(_: Array, __: Array, unknown: Array, prediction: Array, spectra: Array, gaps: Array | None) -> tuple[Array, ...]:
+        def refill(
+            _: Array, __: Array, unknown: Array, prediction: Array, spectra: Array, gaps: Array | None
+        ) -> tuple[Array, ...]:
             filled = masked(spectra, ~unknown)
             filled += masked(prediction, unknown)
             state = *refine(subspace, steps, filled, subspace.discrepancy(filled), unknown), unknown
             return judge(rounds - 1, *state, spectra, gaps) if rounds > 1 else state
 
-        return update_rows(band_any(unknown != before), refill, (filled, discrepancy, unknown), prediction, spectra, gaps)
+        return update_rows(
+            band_any(unknown != before), refill, (filled, discrepancy, unknown), prediction, spectra, gaps
+        )
 
     unknown: Array = any_of(wild(spectra), gaps)
-    state = pursue(c.FAULT_ROUNDS[0], *impute(subspace, spectra, unknown), unknown)
-    filled, discrepancy, unknown = judge(c.FAULT_ROUNDS[1], *state, spectra, gaps)
+    filled, discrepancy, unknown = pursue(c.FAULT_ROUNDS[0], *impute(subspace, spectra, unknown), unknown)
+    filled, discrepancy, unknown = judge(c.FAULT_ROUNDS[1], filled, discrepancy, unknown, spectra, gaps)
     return unknown if gaps is None else unknown & ~gaps, filled, discrepancy
 
 

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import numpy as np
-
 from clearcube.engine.arrays import Array, asarray_like, bounded, masked, namespace
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.scatter import update_rows
@@ -25,8 +23,14 @@ def refine(
     xp, unit = namespace(filled), asarray_like(filled, subspace.unpredictable)
 
     def descend(
-        steps: int, filled: Array, discrepancy: Array, gradient: Array, left: Array, unknown: Array,
-        direction: Array | None, before: Array | None,
+        steps: int,
+        filled: Array,
+        discrepancy: Array,
+        gradient: Array,
+        left: Array,
+        unknown: Array,
+        direction: Array | None,
+        before: Array | None,
     ) -> tuple[Array, Array]:
         if direction is None:
             direction = gradient
@@ -45,12 +49,16 @@ def refine(
         discrepancy -= image
         return unsettled(steps - 1, filled, discrepancy, unknown, direction, xp.where(sound, left, xp.inf))
 
-    def unsettled(steps: int, filled: Array, discrepancy: Array, unknown: Array, *last: Array | None) -> tuple[Array, Array]:
+    def unsettled(
+        steps: int, filled: Array, discrepancy: Array, unknown: Array, *last: Array | None
+    ) -> tuple[Array, Array]:
         if not steps:
             return filled, discrepancy
         gradient = masked(discrepancy, unknown)
         left = xp.vecdot(gradient, gradient)[:, None]
         going = left[:, 0] > c.IMPUTE_TOLERANCE
-        return update_rows(going, partial(descend, steps), (filled, discrepancy), gradient, left, unknown, *last)
+        return update_rows(
+            going, partial(descend, steps), (filled, discrepancy), gradient, left, unknown, *last
+        )
 
     return unsettled(steps, filled, discrepancy, unknown, None, None)

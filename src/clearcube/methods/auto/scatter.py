@@ -33,7 +33,7 @@ def put_pixels(image: Array, places: np.ndarray, pixels: Array) -> None:
 
 
 def pixel_blocks(image: Array, count: int) -> list[slice]:
-    """Cuts of so many pixels that threads can put into `image` at once. A device rewrites all, and has one."""
+    """Cuts of so many pixels, for threads to put into `image`. A device rewrites all of it, so has one."""
     if not isinstance(image, np.ndarray):
         return [slice(0, count)]
     return blocks(np.empty(count, bool), values_each=image.shape[2])

@@ -35,7 +35,7 @@ class PatchGaussian:
     """The signal that the class had too few members to show, as a share of the noise variance."""
 
     def filter(self, patches: Array, noise: Array, variance: bool) -> tuple[Array, ...]:
-        """Turn the patches into their noise. Gives how many values' worth of it passes, and if asked each's."""
+        """Turn patches into their noise. Gives how many values' worth is left, and perhaps each's share."""
         xp, synthesis = namespace(patches), asarray_like(patches, self.synthesis)
         signal = asarray_like(patches, self.signal)
         gain = signal / (signal + noise)
@@ -141,8 +141,12 @@ class PatchPrior:
         table = runs(images, width)
         # Each row of a patch has its own part of the probes, and one product serves them all.
         probes = asarray_like(table, np.hstack(np.split(self.classes.probes, height)).T)
-        parts = xp.reshape(probes @ xp.reshape(table, (-1, table.shape[2])).T, (height, -1, table.shape[0] * cols))
-        labels = self.classes.likeliest(reduce(add, (parts[i, :, i * cols : (i + rows) * cols] for i in range(height))))
+        parts = xp.reshape(
+            probes @ xp.reshape(table, (-1, table.shape[2])).T, (height, -1, table.shape[0] * cols)
+        )
+        labels = self.classes.likeliest(
+            reduce(add, (parts[i, :, i * cols : (i + rows) * cols] for i in range(height)))
+        )
         order = np.argsort(labels, kind="stable")
         slots = np.empty_like(order)
         slots[order] = np.arange(order.size)
