@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from clearcube.engine.arrays import any_of
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, fault_rate, learn_mixture, wild
 from clearcube.methods.auto.gaps import impute
@@ -108,6 +109,9 @@ def _destripe(
 ) -> dict[Direction, LineResponse]:
     """In place. Stripes stay as they were found if a new estimate would not change the fit."""
     settled, stripes = state.number > bool(state.stripes) and state.change < c.FRESH_CHANGE, {}
+    # Where bands share their noise, an impulse swamps its pixel's coefficients, and clipping it is no cure.
+    shared = state.subspace.noise.lags.size
+    gaps = any_of(sample.gaps, state.noise.projection.faults if shared and state.noise else None)
     # The second sweep looks again for new directions, now that the noise is better known.
     for direction in state.stripes if settled or state.number > 1 else _candidates(sample, state, centred):
         found = state.stripes.get(direction)
@@ -119,7 +123,7 @@ def _destripe(
         else:
             least = c.STEADY_IN_PARTS * (direction.length == c.SEGMENT_LENGTH and not found)
             found = destripe(
-                state.subspace, centred, sample.gaps, direction, contrast, sample.tile_rows, least
+                state.subspace, centred, gaps, direction, contrast, sample.tile_rows, least
             )
         if found:
             stripes[direction] = found
