@@ -136,9 +136,22 @@ def find_faults(
         )
 
     unknown: Array = any_of(wild(spectra), gaps)
-    filled, discrepancy, unknown = pursue(c.FAULT_ROUNDS[0], *impute(subspace, spectra, unknown), unknown)
+    filled, discrepancy = impute(subspace, spectra, unknown)
+    if subspace.noise.lags.size:
+        # Two faults in nearby bands echo loudest in a third. The plain residual shows the true ones.
+        unknown |= _plain_strays(subspace, filled) & (xp.abs(discrepancy) * per_limit > 1)
+        filled, discrepancy = refine(subspace, c.GAP_STEPS, filled, discrepancy, unknown)
+    filled, discrepancy, unknown = pursue(c.FAULT_ROUNDS[0], filled, discrepancy, unknown)
     filled, discrepancy, unknown = judge(c.FAULT_ROUNDS[1], filled, discrepancy, unknown, spectra, gaps)
     return unknown if gaps is None else unknown & ~gaps, filled, discrepancy
+
+
+def _plain_strays(subspace: Subspace, spectra: Array) -> Array:
+    """The values beyond the reach of their pixel's noise, were its bands independent."""
+    fit = band_matmul(band_matmul(spectra, subspace.plain_analysis * subspace.gain), subspace.synthesis)
+    sizes, bands = abs(spectra - fit) / asarray_like(spectra, subspace.noise.sigma), spectra.shape[1]
+    level = band_matmul(sizes, np.full((bands, 1), (np.pi / 2) ** 0.5 / bands))
+    return sizes > c.CORE_REACH * bounded(level, 1.0)
 
 
 def _peaks(sizes: Array, reach: int) -> Array:
