@@ -2,7 +2,8 @@
 
 subspace, band_noise   the scene's spectra, and the noise between bands
 pixel_noise            the noise across the image
-sensor, faults, repair values that are stuck, dead or stray
+sensor, faults         values that are stuck or dead, and the law of those that stray
+gaps, strays, repair   finding and imputing them
 stripes/               offsets and gains along lines
 prior/                 what neighbouring pixels say of each other
 check                  the safeguard

@@ -1,4 +1,4 @@
-"""Faults in single values: each is judged against what its pixel's other bands predict.
+"""The law of faults in single values, each judged against what its pixel's other bands predict.
 
 discrepancy ~ (1 − rate) · N(0, core² · spread² · (1 + slope · prediction)) + rate · Uniform
 """
@@ -9,13 +9,10 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from clearcube.engine.arrays import Array, any_of, asarray_like, band_matmul, bounded, masked, namespace
-from clearcube.engine.reductions import band_any, band_count, band_max, pixel_count
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, namespace
+from clearcube.engine.reductions import pixel_count
 from clearcube.linalg.medians import median_present
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.gaps import impute, refine
-from clearcube.methods.auto.scatter import update_rows
-from clearcube.methods.auto.subspace import Subspace
 
 
 @dataclass(frozen=True)
@@ -67,101 +64,6 @@ def wild(spectra: Array) -> Array:
     # With few bands, an impulse must not raise the limit past itself.
     level = band_matmul(size, np.full((bands, 1), min(c.WILD / bands, 0.5)))
     return size > bounded(level, c.WILD)
-
-
-def find_faults(
-    subspace: Subspace, mixture: FaultMixture, spectra: Array, gaps: Array | None
-) -> tuple[Array, Array, Array]:
-    """The faults of (pixels, bands) centred spectra, the spectra with these and the gaps imputed, and the
-    discrepancies that are left."""
-    xp, bands = namespace(spectra), spectra.shape[1]
-    unit, per_core = asarray_like(spectra, subspace.unpredictable), asarray_like(spectra, 1 / mixture.core)
-    per_limit = asarray_like(spectra, 1 / (mixture.core * mixture.limit))
-    # Bands that share their noise echo each other's faults, which then take longer to tell apart.
-    steps = round(c.FAULT_STEPS * subspace.noise.echo)
-
-    def excess(prediction: Array, difference: Array) -> Array:
-        """Of discrepancies, in place: their squares over those of the limits."""
-        difference *= per_limit
-        difference *= difference
-        if mixture.slope.any():
-            difference /= mixture.variance(prediction)
-        return difference
-
-    def loudness(discrepancy: Array, unknown: Array) -> Array:
-        good = discrepancy * per_core
-        return xp.vecdot(good, good) / bounded(bands - band_count(unknown), 1.0)
-
-    def strays(sizes: Array, least: Array, discrepancy: Array, unknown: Array) -> Array:
-        found = sizes > bounded(least, 1.0)[:, None]
-        if subspace.noise.lags.size:
-            # Flagged together, a fault's echoes would confirm each other.
-            found &= unknown | _peaks(xp.abs(discrepancy), c.ECHO_BANDS)
-        return found
-
-    def pursue(rounds: int, filled: Array, discrepancy: Array, unknown: Array) -> tuple[Array, ...]:
-        """Faults not yet found leak into every band, so the worst go first, however loud the pixel."""
-        if not rounds:
-            return filled, discrepancy, unknown
-        sizes = excess(filled - discrepancy * unit, discrepancy * 1)
-        worst = band_max(sizes)
-
-        def take_worst(
-            filled: Array, discrepancy: Array, unknown: Array, sizes: Array, worst: Array
-        ) -> tuple[Array, ...]:
-            least = xp.minimum(loudness(discrepancy, unknown), c.WORST_FIRST**2 * worst)
-            unknown |= strays(sizes, least, discrepancy, unknown)
-            return pursue(rounds - 1, *refine(subspace, steps, filled, discrepancy, unknown), unknown)
-
-        return update_rows(worst > 1, take_worst, (filled, discrepancy, unknown), sizes, worst)
-
-    def judge(
-        rounds: int, filled: Array, discrepancy: Array, before: Array, spectra: Array, gaps: Array | None
-    ) -> tuple[Array, ...]:
-        prediction = discrepancy * -unit
-        prediction += filled
-        sizes = excess(prediction, (spectra - prediction) / unit)
-        unknown = any_of(strays(sizes, loudness(discrepancy, before), discrepancy, before), gaps)
-
-        def refill(
-            _: Array, __: Array, unknown: Array, prediction: Array, spectra: Array, gaps: Array | None
-        ) -> tuple[Array, ...]:
-            filled = masked(spectra, ~unknown)
-            filled += masked(prediction, unknown)
-            state = *refine(subspace, steps, filled, subspace.discrepancy(filled), unknown), unknown
-            return judge(rounds - 1, *state, spectra, gaps) if rounds > 1 else state
-
-        return update_rows(
-            band_any(unknown != before), refill, (filled, discrepancy, unknown), prediction, spectra, gaps
-        )
-
-    unknown: Array = any_of(wild(spectra), gaps)
-    filled, discrepancy = impute(subspace, spectra, unknown)
-    if subspace.noise.lags.size:
-        # Two faults in nearby bands echo loudest in a third. The plain residual shows the true ones.
-        unknown |= _plain_strays(subspace, filled) & (xp.abs(discrepancy) * per_limit > 1)
-        filled, discrepancy = refine(subspace, c.GAP_STEPS, filled, discrepancy, unknown)
-    filled, discrepancy, unknown = pursue(c.FAULT_ROUNDS[0], filled, discrepancy, unknown)
-    filled, discrepancy, unknown = judge(c.FAULT_ROUNDS[1], filled, discrepancy, unknown, spectra, gaps)
-    return unknown if gaps is None else unknown & ~gaps, filled, discrepancy
-
-
-def _plain_strays(subspace: Subspace, spectra: Array) -> Array:
-    """The values beyond the reach of their pixel's noise, were its bands independent."""
-    fit = band_matmul(band_matmul(spectra, subspace.plain_analysis * subspace.gain), subspace.synthesis)
-    sizes, bands = abs(spectra - fit) / asarray_like(spectra, subspace.noise.sigma), spectra.shape[1]
-    level = band_matmul(sizes, np.full((bands, 1), (np.pi / 2) ** 0.5 / bands))
-    return sizes > c.CORE_REACH * bounded(level, 1.0)
-
-
-def _peaks(sizes: Array, reach: int) -> Array:
-    """The values that no band within `reach` exceeds."""
-    peaks = sizes >= 0
-    for shift in range(1, reach + 1):
-        rising = sizes[:, shift:] > sizes[:, :-shift]
-        peaks[:, shift:] &= rising
-        peaks[:, :-shift] &= ~rising
-    return peaks
 
 
 def learn_mixture(

@@ -23,42 +23,27 @@ def refine(
     xp, unit = namespace(filled), asarray_like(filled, subspace.unpredictable)
 
     def descend(
-        steps: int,
-        filled: Array,
-        discrepancy: Array,
-        gradient: Array,
-        left: Array,
-        unknown: Array,
-        direction: Array | None,
-        before: Array | None,
+        steps: int, filled: Array, discrepancy: Array, direction: Array, left: Array, unknown: Array
     ) -> tuple[Array, Array]:
-        if direction is None:
-            direction = gradient
-        else:
-            direction *= left / before
-            direction += gradient
         move = direction * unit
         image = subspace.discrepancy(move)
         # Where rounding has left no curvature, the known values say nothing more.
-        curvature = xp.vecdot(direction, image)[:, None]
-        sound = curvature > 1e-5 * xp.vecdot(direction, direction)[:, None]
-        length = xp.where(sound, left, 0.0) / bounded(curvature, 1e-20)
+        curvature = xp.vecdot(direction, image)
+        sound = curvature > 1e-5 * xp.vecdot(direction, direction)
+        length = (xp.where(sound, left, 0.0) / bounded(curvature, 1e-20))[:, None]
         move *= length
         image *= length
         filled -= move
         discrepancy -= image
-        return unsettled(steps - 1, filled, discrepancy, unknown, direction, xp.where(sound, left, xp.inf))
-
-    def unsettled(
-        steps: int, filled: Array, discrepancy: Array, unknown: Array, *last: Array | None
-    ) -> tuple[Array, Array]:
-        if not steps:
+        if steps == 1:
             return filled, discrepancy
         gradient = masked(discrepancy, unknown)
-        left = xp.vecdot(gradient, gradient)[:, None]
-        going = left[:, 0] > c.IMPUTE_TOLERANCE
-        return update_rows(
-            going, partial(descend, steps), (filled, discrepancy), gradient, left, unknown, *last
-        )
+        left, before = xp.vecdot(gradient, gradient), left
+        direction *= xp.where(sound, left / (before + 1e-20), 0.0)[:, None]
+        direction += gradient
+        rest = partial(descend, steps - 1)
+        return update_rows(left > c.IMPUTE_TOLERANCE, rest, (filled, discrepancy), direction, left, unknown)
 
-    return unsettled(steps, filled, discrepancy, unknown, None, None)
+    direction = masked(discrepancy, unknown)
+    left, first = xp.vecdot(direction, direction), partial(descend, steps)
+    return update_rows(left > c.IMPUTE_TOLERANCE, first, (filled, discrepancy), direction, left, unknown)

@@ -20,10 +20,11 @@ from clearcube.engine.arrays import (
 from clearcube.engine.reductions import band_any, band_count, band_max, pixel_count
 from clearcube.engine.threads import by_blocks, parallel_map
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.faults import FaultMixture, find_faults, wild
+from clearcube.methods.auto.faults import FaultMixture, wild
 from clearcube.methods.auto.gaps import impute
 from clearcube.methods.auto.pixel_noise import NEIGHBOURS, neighbour_medians, roughness
 from clearcube.methods.auto.scatter import pixel_blocks, put_pixels, take_pixels, update_rows
+from clearcube.methods.auto.strays import find_faults
 from clearcube.methods.auto.subspace import Subspace
 
 

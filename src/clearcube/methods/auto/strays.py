@@ -1,0 +1,129 @@
+"""Find the values of a pixel that stray from what its other bands predict, and impute them."""
+
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from clearcube.engine.arrays import Array, any_of, asarray_like, band_matmul, bounded, masked, namespace
+from clearcube.engine.reductions import band_any, band_count, band_max
+from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.faults import FaultMixture, wild
+from clearcube.methods.auto.gaps import impute, refine
+from clearcube.methods.auto.scatter import update_rows
+from clearcube.methods.auto.subspace import Subspace
+
+State: TypeAlias = tuple[Array, ...]
+"""(pixels, bands): the spectra as they are imputed, their discrepancies, and which values are unknown."""
+
+
+def find_faults(
+    subspace: Subspace, mixture: FaultMixture, spectra: Array, gaps: Array | None
+) -> tuple[Array, Array, Array]:
+    """The faults of (pixels, bands) centred spectra, the spectra with these and the gaps imputed, and the
+    discrepancies that are left."""
+    search, unknown = _Search(subspace, mixture, spectra), any_of(wild(spectra), gaps)
+    filled, discrepancy = impute(subspace, spectra, unknown)
+    if subspace.noise.lags.size:
+        # Two faults in nearby bands echo loudest in a third. The plain residual shows the true ones.
+        unknown |= _plain_strays(subspace, filled) & (abs(discrepancy) * search.per_limit > 1)
+        filled, discrepancy = refine(subspace, c.GAP_STEPS, filled, discrepancy, unknown)
+    filled, discrepancy, unknown = search.pursue(c.PURSUIT_ROUNDS, filled, discrepancy, unknown)
+    filled, discrepancy, unknown = search.judge(c.JUDGING_ROUNDS, filled, discrepancy, unknown, spectra, gaps)
+    return unknown if gaps is None else unknown & ~gaps, filled, discrepancy
+
+
+class _Search:
+    """The rounds of the search. Each hands the next only the pixels that it changed."""
+
+    def __init__(self, subspace: Subspace, mixture: FaultMixture, like: Array) -> None:
+        self.subspace, self.mixture, self.xp = subspace, mixture, namespace(like)
+        self.unit = asarray_like(like, subspace.unpredictable)
+        self.per_core = asarray_like(like, 1 / mixture.core)
+        self.per_limit = asarray_like(like, 1 / (mixture.core * mixture.limit))
+        # Bands that share their noise echo each other's faults, which then take longer to tell apart.
+        self.steps = round(c.FAULT_STEPS * subspace.noise.echo)
+
+    def pursue(self, rounds: int, filled: Array, discrepancy: Array, unknown: Array) -> State:
+        """Add flags. Faults not yet found leak into every band, so the worst go first."""
+        if not rounds:
+            return filled, discrepancy, unknown
+        excess = (discrepancy * self.per_limit) ** 2
+        if self.mixture.slope.any():
+            excess /= self.mixture.variance(filled - discrepancy * self.unit)
+
+        def take(filled: Array, discrepancy: Array, unknown: Array, excess: Array, worst: Array) -> State:
+            least = self.xp.minimum(self._loudness(discrepancy, unknown), c.WORST_FIRST**2 * worst)
+            unknown |= self._beyond(excess, least, discrepancy, unknown)
+            filled, discrepancy = refine(self.subspace, self.steps, filled, discrepancy, unknown)
+            return self.pursue(rounds - 1, filled, discrepancy, unknown)
+
+        worst = band_max(excess)
+        return update_rows(worst > 1, take, (filled, discrepancy, unknown), excess, worst)
+
+    def judge(
+        self,
+        rounds: int,
+        filled: Array,
+        discrepancy: Array,
+        before: Array,
+        spectra: Array,
+        gaps: Array | None,
+    ) -> State:
+        """Flag anew, against each pixel's own noise. That takes back the flags of echoes."""
+        if not rounds:
+            return filled, discrepancy, before
+        prediction = filled - discrepancy * self.unit
+        excess = ((spectra - prediction) * (self.per_limit / self.unit)) ** 2
+        if self.mixture.slope.any():
+            excess /= self.mixture.variance(prediction)
+        unknown = any_of(self._beyond(excess, self._loudness(discrepancy, before), discrepancy, before), gaps)
+        again = partial(self._refill, rounds - 1)
+        changed = band_any(unknown != before)
+        return update_rows(changed, again, (filled, discrepancy, unknown), prediction, spectra, gaps)
+
+    def _refill(
+        self,
+        rounds: int,
+        _: Array,
+        __: Array,
+        unknown: Array,
+        prediction: Array,
+        spectra: Array,
+        gaps: Array | None,
+    ) -> State:
+        filled = masked(spectra, ~unknown) + masked(prediction, unknown)
+        filled, discrepancy = refine(
+            self.subspace, self.steps, filled, self.subspace.discrepancy(filled), unknown
+        )
+        return self.judge(rounds, filled, discrepancy, unknown, spectra, gaps)
+
+    def _loudness(self, discrepancy: Array, unknown: Array) -> Array:
+        """Each pixel's mean squared discrepancy, in units of the usual."""
+        sizes = discrepancy * self.per_core
+        return self.xp.vecdot(sizes, sizes) / bounded(sizes.shape[1] - band_count(unknown), 1.0)
+
+    def _beyond(self, excess: Array, least: Array, discrepancy: Array, unknown: Array) -> Array:
+        found = excess > bounded(least, 1.0)[:, None]
+        if self.subspace.noise.lags.size:
+            # Flagged together, a fault's echoes would confirm each other.
+            found &= unknown | _peaks(abs(discrepancy), c.ECHO_BANDS)
+        return found
+
+
+def _plain_strays(subspace: Subspace, spectra: Array) -> Array:
+    """The values beyond the reach of their pixel's noise, were its bands independent."""
+    fit = band_matmul(band_matmul(spectra, subspace.plain_analysis * subspace.gain), subspace.synthesis)
+    sizes, bands = abs(spectra - fit) / asarray_like(spectra, subspace.noise.sigma), spectra.shape[1]
+    level = band_matmul(sizes, np.full((bands, 1), (np.pi / 2) ** 0.5 / bands))
+    return sizes > c.CORE_REACH * bounded(level, 1.0)
+
+
+def _peaks(sizes: Array, reach: int) -> Array:
+    """The values that no band within `reach` exceeds."""
+    peaks = sizes >= 0
+    for shift in range(1, reach + 1):
+        rising = sizes[:, shift:] > sizes[:, :-shift]
+        peaks[:, shift:] &= rising
+        peaks[:, :-shift] &= ~rising
+    return peaks
