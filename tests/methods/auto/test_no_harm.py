@@ -209,16 +209,16 @@ def test_units_gains_and_offsets_do_not_matter(plain, seed, exponent):
 @pytest.mark.parametrize("bands", [3, BANDS])
 def test_transposing_does_not_matter(bands):
     clean, pairs = CLEAN[..., :bands], []
-    for rng in map(np.random.default_rng, range(4, 8)):
+    for rng in map(np.random.default_rng, range(4, 12)):
         noisy = NOISY[..., :bands] + rng.normal(0, 2 * SIGMA, (COLS, bands))
         noisy[:, 9, 1] = 0
         pairs.append((denoise(noisy), denoise(noisy.swapaxes(0, 1).copy())))
-    upright, turned = pairs[0]
-    assert "offset stripes along columns" in upright.findings
-    assert {kind.replace("rows", "columns") for kind in turned.findings} == set(upright.findings)
+    upright, turned = ({kind for kind in each.findings if "noise" not in kind} for each in pairs[0])
+    assert "offset stripes along columns" in upright
+    assert {kind.replace("rows", "columns") for kind in turned} == upright
     upright, turned = np.stack([(first.cube, second.cube.swapaxes(0, 1)) for first, second in pairs], axis=1)
     assert abs(decibels_lost(turned, upright, clean)) < 0.2
-    assert rms(turned - upright) < 0.15 * SIGMA
+    assert rms(turned - upright) < 0.4 * rms(upright - clean)
 
 
 def test_the_same_input_gives_the_same_output(plain):

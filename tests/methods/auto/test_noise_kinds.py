@@ -137,12 +137,16 @@ def resampled():
     return noisy, levels, denoise(noisy).cube
 
 
-def test_impulses_are_repaired_alone_where_bands_share_their_noise(resampled):
-    (noisy, levels, plain), rng = resampled, np.random.default_rng(12)
-    struck = rng.random(CLEAN.shape) < 0.005
-    result = denoise(
-        noisy + struck * levels * rng.choice([-1, 1], CLEAN.shape) * rng.uniform(5, 25, CLEAN.shape)
-    )
+def impulses(share, levels):
+    rng = np.random.default_rng(12)
+    struck = rng.random(CLEAN.shape) < share
+    return struck * levels * rng.choice([-1, 1], CLEAN.shape) * rng.uniform(5, 25, CLEAN.shape)
+
+
+@pytest.mark.parametrize("share", [0.005, 0.03])
+def test_impulses_are_repaired_alone_where_bands_share_their_noise(share, resampled):
+    noisy, levels, plain = resampled
+    result, struck = denoise(noisy + impulses(share, levels)), impulses(share, levels) != 0
     assert result.replaced[struck].mean() > 0.97
     assert result.replaced[~struck].sum() < 0.1 * struck.sum()
     assert decibels_lost(result.cube, plain, CLEAN) < 1.5
@@ -154,6 +158,7 @@ def test_stripes_are_told_from_scene_where_bands_share_their_noise(resampled):
     result = denoise(noisy + stripes)
     # Their part in the scene's four directions, about a quarter, cannot be told from it.
     assert rms((result.cube - plain).mean(axis=0)) < 0.35 * rms(stripes)
+    assert decibels_lost(denoise(noisy + stripes + impulses(0.03, levels)).cube, result.cube, CLEAN) < 2
 
 
 def test_noise_that_grows_with_the_signal_is_found():

@@ -7,7 +7,7 @@ from landscape import SIGMA, decibels_lost, landscape, rms, spectra, with_noise
 from clearcube import denoise
 from clearcube.engine import layout
 from clearcube.engine.layout import lay_out
-from clearcube.methods.auto import METHOD
+from clearcube.methods.auto import METHOD, constants
 
 CLEAN = landscape(520, 90, 40)
 MEMORY = 40 << 20
@@ -40,6 +40,24 @@ def test_a_material_and_a_highlight_survive_wherever_they_are(row):
     result = denoise(noisy, memory=MEMORY)
     assert rms((result.cube - clean)[row : row + 3, 40:43]) < 1.3 * SIGMA
     assert (result.cube[row : row + 3, 60:63, 30] >= 3).all()
+
+
+def test_a_slanted_swath_comes_out_as_if_its_strips_were_denoised_whole(monkeypatch):
+    rng, (row, col) = np.random.default_rng(4), np.indices(CLEAN.shape[:2])
+    outside = (np.abs(col - 20 - row / 8) > 18) | (row >= LAYOUT.strips[-1].start - 5)
+    noisy = with_noise(CLEAN) + rng.normal(0, SIGMA, CLEAN.shape[1:])
+    struck = (rng.random(CLEAN.shape) < 0.002) & ~outside[..., None]
+    noisy[struck], noisy[outside] = 3, -9999
+    result = denoise(noisy, nodata=-9999, memory=MEMORY)
+    cube, uncertainty, components = result.cube, result.uncertainty, result.component_images
+    assert (cube[outside] == -9999).all() and result.replaced[struck].all()
+    assert np.isnan(uncertainty[outside]).all() and np.isnan(components[outside]).all()
+    monkeypatch.setattr(constants, "WIDEST_SWATH", 0)
+    whole = denoise(noisy, nodata=-9999, memory=MEMORY)
+    assert 0 < rms(cube - whole.cube) < 0.05 * SIGMA
+    assert decibels_lost(cube[~outside], whole.cube[~outside], CLEAN[~outside]) < 0.05
+    assert np.median(np.abs(uncertainty / whole.uncertainty - 1)[~outside]) < 0.01
+    assert rms((components - whole.component_images)[~outside]) < 0.1
 
 
 def test_a_single_column_streams():

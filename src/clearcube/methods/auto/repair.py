@@ -102,6 +102,8 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     coefficients, rough, loudness, worst = by_blocks(screen, centred)
     # A pixel is as loud as it seems only if its neighbours along a row or a column are loud too.
     nearby = xp.maximum(*neighbour_medians(loudness, NEIGHBOURS[:2]))
+    # Where faults are common and echo through the bands, they make the neighbours loud as well.
+    nearby /= 1 + float(mixture.rate.sum()) * (subspace.noise.echo - 1)
     places = np.flatnonzero(to_host(worst > bounded(xp.minimum(loudness, nearby), 1.0)))
     repaired = None
     if places.size:
