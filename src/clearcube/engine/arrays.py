@@ -54,14 +54,6 @@ def to_host_together(*arrays: Array) -> list[np.ndarray]:
     return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
 
 
-def native(array: Array) -> Array:
-    """`array` as numbers; from NumPy, contiguous and in native byte order."""
-    if isinstance(array, np.ndarray):
-        return np.ascontiguousarray(array, np.uint8 if array.dtype == bool else array.dtype.newbyteorder("="))
-    xp = namespace(array)
-    return xp.astype(array, xp.uint8) if array.dtype == xp.bool else array
-
-
 def assign(target: Array, source: Array, *, where: Array | None = None) -> None:
     """Copy `source`, an array or a number, into `target`, cast to its type, perhaps only in places."""
     if isinstance(target, np.ndarray):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clearcube.engine.arrays import Array, namespace, to_host, to_host_numbers
-from clearcube.engine.reductions import band_any
+from clearcube.engine.reductions import band_any, extremes
 
 # The customary levels need less distance to be taken for fill. The low ones need no repeats, nor does
 # anything larger than `ABSURD`.
@@ -52,8 +52,7 @@ class Extent:
 
     def fill_in(self, values: Array, mask: Array | None = None, known: Iterable[float] = ()) -> set[float]:
         """The levels of fill among the (rows, cols, bands) `values`, but for those masked or `known`."""
-        xp = namespace(values)
-        low, high = to_host_numbers(xp.min(values), xp.max(values))
+        low, high = to_host_numbers(*extremes(values))
 
         def beyond(far: Array) -> np.ndarray:
             """A bounded share of the `far` values, on the host."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, namespace, to_host, to_host_numbers
-from clearcube.engine.reductions import band_any
+from clearcube.engine.reductions import band_any, extremes
 
 # In a picture, black is a colour too; with more bands than that, a pixel of zeros needs another reason.
 PICTURE_BANDS = 3
@@ -59,13 +59,12 @@ class MissingRule:
     def gaps(self, values: Array, mask: Array | None) -> Gaps:
         """All but the border. A clean block costs its two extremes, and a device is waited for twice."""
         xp, bands = namespace(values), values.shape[2]
-        extremes = xp.min(values), xp.max(values)
         # A pixel of zeros shows in any band that is not missing there.
         probes = [
             xp.any((values[:, :, bands // 4] == 0) | (values[:, :, 3 * bands // 4] == 0)),
             *([] if mask is None else [xp.any(mask)]),
         ]
-        low, high, some_zero, *masked = to_host_numbers(*extremes, *probes)
+        low, high, some_zero, *masked = to_host_numbers(*extremes(values), *probes)
         found = [mask] if any(masked) else []
         if not math.isfinite(high - low):
             found.append(~xp.isfinite(values))

@@ -1,8 +1,9 @@
-"""Reduce each spectrum to one number. NumPy's own reductions take several times as long on short rows."""
+"""Reductions of spectra and strips. NumPy's own take several times as long, above all on short rows."""
 
 import numpy as np
 
 from clearcube.engine.arrays import Array, band_matmul, namespace
+from clearcube.engine.threads import blocks, parallel_map
 
 
 def band_any(mask: Array) -> Array:
@@ -28,6 +29,16 @@ def band_count(mask: Array) -> Array:
 def pixel_count(mask: np.ndarray) -> np.ndarray:
     """How many values of each band are true."""
     return np.einsum("pb->b", mask.reshape(-1, mask.shape[-1]).view(np.uint8), dtype=np.uint32).astype(float)
+
+
+def extremes(values: Array) -> tuple[Array, Array]:
+    """The least and the largest value, in one pass through the cache and on all cores."""
+    xp = namespace(values)
+    pairs = parallel_map(lambda rows: (xp.min(values[rows, ...]), xp.max(values[rows, ...])), blocks(values))
+    if len(pairs) == 1:
+        return pairs[0]
+    lows, highs = map(xp.stack, zip(*pairs, strict=True))
+    return xp.min(lows), xp.max(highs)
 
 
 def _reduced(operation: np.ufunc, values: np.ndarray, bits: str) -> np.ndarray:

@@ -5,9 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 from array_api_compat import is_array_api_obj, is_dask_array
 
-from clearcube.engine.arrays import Array, any_of, namespace, native, to_device
+from clearcube.engine.arrays import Array, any_of, assign, namespace, to_device
+from clearcube.engine.threads import blocks, parallel_map
 
 MASKS = ("replaced", "saturated", "untouched")
+
+
+def native(array: Array) -> Array:
+    """(rows, cols, bands) `array` as numbers; from NumPy, contiguous and in native byte order."""
+    if not isinstance(array, np.ndarray):
+        xp = namespace(array)
+        return xp.astype(array, xp.uint8) if array.dtype == xp.bool else array
+    dtype = np.uint8 if array.dtype == bool else array.dtype.newbyteorder("=")
+    if array.flags.c_contiguous and array.dtype == dtype:
+        return np.asarray(array)
+    # Cut across the slower axis, so that each block reads whole cache lines. In MATLAB's order, columns.
+    copy, slower = np.empty(array.shape, dtype), int(abs(array.strides[1]) > abs(array.strides[0]))
+    source, target = array.swapaxes(0, slower), copy.swapaxes(0, slower)
+    parallel_map(lambda cut: assign(target[cut], source[cut]), blocks(source))
+    return copy
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Any
 
 import dask.array
 
-from clearcube.engine.arrays import Array, namespace, native, zeros
+from clearcube.engine.arrays import Array, namespace, zeros
 from clearcube.engine.units import float_dtype
 from clearcube.execution.cluster.graph import Delayed, Graph
 from clearcube.execution.plan import Plan
-from clearcube.execution.scene import MASKS, InputStrip, OutputStrip, Scene
+from clearcube.execution.scene import MASKS, InputStrip, OutputStrip, Scene, native
 from clearcube.execution.steps import Steps
 
 
