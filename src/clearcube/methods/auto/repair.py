@@ -110,8 +110,10 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
         spectra, holes = take_pixels(centred, places), None if gaps is None else take_pixels(gaps, places)
         flags, filled, discrepancy = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
         solid = _solid(flags, places, rough.shape, mixture)
+        put_pixels(rough, places, roughness(discrepancy))
+        level = _noise_around(rough / float(np.mean(mixture.core**2)), places)
         settle = partial(_settle, subspace, mixture)
-        *settled, faults, rare = by_blocks(settle, spectra, holes, flags, filled, discrepancy, solid)
+        *settled, faults, rare = by_blocks(settle, spectra, holes, flags, filled, discrepancy, solid, level)
         for whole, part in zip((centred, coefficients, rough, lost), (filled, *settled), strict=True):
             put_pixels(whole, places, part)
         repaired = Repaired(places, spectra, faults, rare)
@@ -137,6 +139,13 @@ def _fill_gaps(subspace: Subspace, centred: Array, gaps: Array, lost: Array) -> 
     return places
 
 
+def _noise_around(rough: Array, places: np.ndarray) -> Array:
+    """The noise variance at these pixels, if their column or their row is loud for longer than an object."""
+    xp = namespace(rough)
+    near, far = (neighbour_medians(rough, NEIGHBOURS[:2], step) for step in (1, c.OBJECT_SIDE))
+    return bounded(take_pixels(xp.maximum(*map(xp.minimum, near, far))[..., None], places)[:, 0], 1.0)
+
+
 def _settle(
     subspace: Subspace,
     mixture: FaultMixture,
@@ -146,8 +155,9 @@ def _settle(
     filled: Array,
     discrepancy: Array,
     solid: Array,
+    level: Array,
 ) -> tuple[Array, ...]:
-    """Put back into `filled` the flagged values that are scene.
+    """Put back into `filled` the flagged values that are scene, in pixels whose noise has this variance.
 
     Returns the pixels' coefficients, their roughness, what they have `_lost`, the faults and those values.
     """
@@ -159,7 +169,7 @@ def _settle(
     doubtful |= (
         bands - subspace.rank - count - (0 if holes is None else band_count(holes)) < c.SPARE_WITNESSES
     )
-    doubtful |= band_matmul(discrepancy**2, mixture.core[:, None] ** -2)[:, 0] > c.ORDINARY_PIXEL * bands
+    doubtful |= band_matmul(discrepancy**2, mixture.core[:, None] ** -2)[:, 0] / level > c.ORDINARY_PIXEL * bands
     doubtful |= subspace.distance(coefficients)[:, 0] > c.RARE_DISTANCE * subspace.signal.size
     (rare,) = update_rows(
         count > c.WIDEST_IMPULSE,
