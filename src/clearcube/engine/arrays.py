@@ -136,6 +136,13 @@ def to_device(array: Array, name: str | None) -> Array:
     return to_host(array) if name == "cpu" else array
 
 
+def gpu_memory(array: Array, name: str | None) -> int | None:
+    """All the bytes of the GPU that `to_device` would leave `array` on, or None if there is none."""
+    if name == "cuda":
+        return load_cupy().cuda.Device().mem_info[1]
+    return array.device.mem_info[1] if name is None and is_cupy_array(array) else None
+
+
 def load_cupy() -> Any:
     """The CuPy module, or a one-line reason why the GPU cannot be used."""
     try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from clearcube.engine.contract import MOST_HALO, Method
-from clearcube.engine.threads import CORES
+from clearcube.engine.threads import CORES, DEVICE_BLOCK_VALUES
 
 DEFAULT_MEMORY = 1 << 30
 # For each value of a strip, besides the method's own work: stored, standardised, denoised, restored, masked.
@@ -14,6 +14,9 @@ STRIP_BYTES = 18
 FIT_BYTES = 56
 # A spatial method needs these too: for each pixel, and in its survey for each column of each band.
 PIXEL_BYTES, COLUMN_BYTES = 64, 380
+# A GPU takes a strip as one block, so the temporary arrays of each step are as large as the strip.
+GPU_BYTES = 48
+GPU_SHARE = 4  # by default, one part in so many of its memory
 # A fit holds this many times as many matrices of bands × bands as one strip's survey.
 FIT_TO_SURVEY = 8
 # The allocator keeps freed blocks for reuse: up to half as much as is in use, within these bounds.
@@ -54,13 +57,17 @@ def lay_out(
     *,
     options: Mapping[str, Any] | None = None,
     extra_bytes: int = 0,
+    gpu_memory: int | None = None,
 ) -> Layout:
     """Choose the sample and the strips of a (rows, cols, bands) scene within `memory` bytes.
 
     `extra_bytes` are needed for each value of a strip, for further outputs or a wide dtype. They change
-    how many strips are under way, and the strips themselves only if not even one would fit.
+    how many strips are under way, and the strips themselves only if not even one would fit. `gpu_memory` is
+    all that the GPU has, if one computes.
     """
     rows, cols, bands = shape
+    if gpu_memory:
+        memory, extra_bytes = memory or gpu_memory // GPU_SHARE, extra_bytes + GPU_BYTES
     matrix_bytes = method.matrices(options or {}) * 8 * bands**2
     pixel_bytes = PIXEL_BYTES * bool(method.halo)
     fit_bytes = bands * FIT_BYTES + pixel_bytes
@@ -82,8 +89,11 @@ def lay_out(
     if as_whole <= room and (rows * cols * bands <= WHOLE_VALUES or as_whole <= in_strips):
         return Layout((rows, cols), 1, [slice(0, rows)], ahead=1, whole=True)
 
+    # A GPU's time goes by the number of strips, since each step of each must be started from Python.
+    wanted = max(DEVICE_BLOCK_VALUES // (cols * bands), 1) if gpu_memory else _best_height(shape, method.halo)
     height = min(
-        _strip_height(shape, room // plain_row, method.halo), max(room // row_bytes - 2 * method.halo, 1)
+        _strip_height(rows, wanted, room // plain_row, method.halo),
+        max(room // row_bytes - 2 * method.halo, 1),
     )
     # A picture's model reaches much further than a cube's, by how much only its fit can tell.
     reach = MOST_HALO if method.halo and bands <= FEW_BANDS else method.halo
@@ -108,14 +118,18 @@ def _budget_for(usable: int) -> int:
     return usable + min(max(usable - LEAST_RETAINED, 0) // 2, MOST_RETAINED)
 
 
-def _strip_height(shape: tuple[int, ...], affordable: int, halo: int) -> int:
-    """It does not depend on the number of cores, so neither does any result."""
-    rows, cols, bands = shape
-    # With two strips under way, one is computed while the other is read or written; a third evens that out.
-    together = 3 if affordable >= 3 * (SHORTEST_STRIP + 2 * halo) else 2 if affordable > 16 * halo + 1 else 1
+def _best_height(shape: tuple[int, ...], halo: int) -> int:
+    """For a processor. It does not depend on the number of cores, so neither does any result."""
+    _, cols, bands = shape
     wanted = max(STRIP_VALUES // (cols * bands), SHORTEST_STRIP if halo else 1)
     if bands > FEW_BANDS and halo:
-        wanted = min(wanted, max(TALLEST_STRIP, STRIP_VALUES // (8 * cols * bands)))
+        return min(wanted, max(TALLEST_STRIP, STRIP_VALUES // (8 * cols * bands)))
+    return wanted
+
+
+def _strip_height(rows: int, wanted: int, affordable: int, halo: int) -> int:
+    # With two strips under way, one is computed while the other is read or written; a third evens that out.
+    together = 3 if affordable >= 3 * (SHORTEST_STRIP + 2 * halo) else 2 if affordable > 16 * halo + 1 else 1
     count = math.ceil(rows / max(min(affordable // together - 2 * halo, wanted), 1))
     return math.ceil(rows / (count + count % 2))
 

@@ -34,7 +34,13 @@ def pixel_count(mask: np.ndarray) -> np.ndarray:
 def extremes(values: Array) -> tuple[Array, Array]:
     """The least and the largest value, in one pass through the cache and on all cores."""
     xp = namespace(values)
-    pairs = parallel_map(lambda rows: (xp.min(values[rows, ...]), xp.max(values[rows, ...])), blocks(values))
+
+    def of_rows(rows: slice) -> tuple[Array, Array]:
+        # CuPy reduces a view with gaps on one of its processors, a hundred times as slowly as a copy.
+        part = values[rows, ...] if xp is np else xp.reshape(values[rows, ...], (-1,))
+        return xp.min(part), xp.max(part)
+
+    pairs = parallel_map(of_rows, blocks(values))
     if len(pairs) == 1:
         return pairs[0]
     lows, highs = map(xp.stack, zip(*pairs, strict=True))

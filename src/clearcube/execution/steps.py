@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 from clearcube import methods
-from clearcube.engine.arrays import Array, Progress, namespace, zeros
+from clearcube.engine.arrays import Array, Progress, gpu_memory, namespace, zeros
 from clearcube.engine.contract import MOST_HALO
 from clearcube.engine.layout import Layout, lay_out
 from clearcube.engine.settings import Settings
@@ -95,7 +95,12 @@ class Steps:
         wide = float_dtype(scene.empty) == namespace(scene.empty).float64
         extra_bytes = EXTRA_BYTES * len(extras) + WIDE_BYTES * wide
         layout = lay_out(
-            scene.shape, method, settings.memory, options=settings.options, extra_bytes=extra_bytes
+            scene.shape,
+            method,
+            settings.memory,
+            options=settings.options,
+            extra_bytes=extra_bytes,
+            gpu_memory=gpu_memory(scene.empty, settings.device),
         )
         return cls(scene.shape, scene.segments, settings, layout, saved, extras)
 

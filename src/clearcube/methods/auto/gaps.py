@@ -41,6 +41,8 @@ def refine(
         left, before = xp.vecdot(gradient, gradient), left
         direction *= xp.where(sound, left / (before + 1e-20), 0.0)[:, None]
         direction += gradient
+        # On a device no row drops out, and every step's arrays would stay until the last.
+        del move, image, gradient
         rest = partial(descend, steps - 1)
         return update_rows(left > c.IMPUTE_TOLERANCE, rest, (filled, discrepancy), direction, left, unknown)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from array_api_compat import is_cupy_array
 
 from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.engine.threads import blocks
@@ -20,8 +21,8 @@ def take_pixels(image: Array, places: np.ndarray) -> Array:
 def put_pixels(image: Array, places: np.ndarray, pixels: Array) -> None:
     """Write `pixels` at these flat places of an image, whose first two axes are its rows and columns."""
     xp, (rows, cols, *channels) = namespace(image), image.shape
-    if xp is np:
-        image[np.divmod(places, cols)] = pixels
+    if xp is np or is_cupy_array(image):
+        image[divmod(asarray_like(image, places), cols)] = pixels
         return
     # The array API cannot assign by index, and assigning by mask would wait for the device.
     slots = np.full(rows * cols, -1)
@@ -33,7 +34,7 @@ def put_pixels(image: Array, places: np.ndarray, pixels: Array) -> None:
 
 
 def pixel_blocks(image: Array, count: int) -> list[slice]:
-    """Cuts of so many pixels, for threads to put into `image`. A device rewrites all of it, so has one."""
+    """Cuts of so many pixels, for threads to put into `image`. A device has one."""
     if not isinstance(image, np.ndarray):
         return [slice(0, count)]
     return blocks(np.empty(count, bool), values_each=image.shape[2])
