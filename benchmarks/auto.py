@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from measuring import best_seconds, print_table
-from yardstick import mnf_seconds, realistic
+from yardstick import mnf_seconds, realistic, with_faults
 
 import clearcube
 from clearcube.metrics import mpsnr
@@ -71,16 +71,6 @@ def quality(folder: Path, peers: list[Path]) -> None:
         if found
     )
     print_table(["Noise", "Inputs", "Mean lead, dB", "Least lead, dB"], rows)
-
-
-def with_faults(cube: np.ndarray) -> np.ndarray:
-    """Stripes on a tenth of the detectors, one hot value in 10,000, and a column dead in some bands."""
-    rng, noise = np.random.default_rng(0), clearcube.fit(cube).noise
-    stripes = rng.normal(0, 2, cube.shape[1:]) * (rng.random(cube.shape[1:]) < 0.1) * noise
-    faulty = cube + stripes.astype(np.float32)
-    faulty[rng.random(cube.shape, np.float32) < 1e-4] = 4 * cube.max()
-    faulty[:, cube.shape[1] // 7, ::9] = 0
-    return faulty
 
 
 def speed(name: str) -> list[str]:

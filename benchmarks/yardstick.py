@@ -5,6 +5,7 @@ import spectral
 from measuring import best_seconds
 from scipy import ndimage
 
+import clearcube
 from clearcube.simulate import Photon, add_noise
 
 MNF_COMPONENTS = 30
@@ -21,6 +22,16 @@ def realistic(size: str) -> tuple[np.ndarray, np.ndarray]:
     spectra *= np.arange(1, rank + 1)[:, None] ** -1.7
     clean = np.clip(0.5 + maps @ (0.1 / maps.std() * spectra).astype(np.float32), 0, 1)
     return clean, add_noise(clean, SENSOR)
+
+
+def with_faults(cube: np.ndarray) -> np.ndarray:
+    """Stripes on a tenth of the detectors, one hot value in 10,000, and a column dead in some bands."""
+    rng, noise = np.random.default_rng(0), clearcube.fit(cube).noise
+    stripes = rng.normal(0, 2, cube.shape[1:]) * (rng.random(cube.shape[1:]) < 0.1) * noise
+    faulty = cube + stripes.astype(np.float32)
+    faulty[rng.random(cube.shape, np.float32) < 1e-4] = 4 * cube.max()
+    faulty[:, cube.shape[1] // 7, ::9] = 0
+    return faulty
 
 
 def mnf_filter(cube: np.ndarray) -> np.ndarray:
