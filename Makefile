@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 LOWEST ?= .venv/lowest
 BIN := .venv/bin
 

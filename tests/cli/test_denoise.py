@@ -81,8 +81,14 @@ import time
 from clearcube.cli import main
 from clearcube.files.sink import Sink
 
-write = Sink.write
-Sink.write = lambda sink, piece: (write(sink, piece), print("written", flush=True), time.sleep(600))
+def stall(sink, piece, write=Sink.write):
+    write(sink, piece)
+    print("written", flush=True)
+    # A signal that comes just before a sleep is seen only after it.
+    for _ in range(1000):
+        time.sleep(0.05)
+
+Sink.write = stall
 main("denoise scene.npy -o out.hdr --report out.html --memory 800KB".split())
 """
 

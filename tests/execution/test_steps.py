@@ -11,7 +11,7 @@ from clearcube import denoise
 @given(
     st.tuples(st.integers(1, 90), st.integers(1, 40), st.sampled_from([1, 3, 5, 14])),
     st.sampled_from(["u2", ">i2", "f2", "f4", "f8", "i8"]),
-    st.sampled_from([None, "200KB", "500KB"]),
+    st.sampled_from([None, "250KB", "500KB"]),
     st.booleans(),
     st.booleans(),
 )

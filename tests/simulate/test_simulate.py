@@ -29,7 +29,7 @@ def noise_of(model):
 @pytest.mark.parametrize(("case", "sigma"), [("iid", 0.05), ("photo1", 0.06), ("photo2", 30 / 255)])
 def test_gaussian_cases_are_white_with_their_sigma(case, sigma):
     noise = noise_of(case)
-    assert stats.kstest(noise.ravel(), "norm", args=(0, sigma)).statistic < 0.005
+    assert stats.kstest(noise.ravel(), stats.norm(0, sigma).cdf).statistic < 0.005
     # Blocks of rows have generators of their own, which must not repeat each other.
     assert np.abs(np.corrcoef(noise.reshape(200, -1)) - np.eye(200)).max() < 0.2
 

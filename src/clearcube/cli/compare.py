@@ -74,7 +74,7 @@ def compare_command(
         raise click.UsageError("the CSV and the figure need different names")
     shown, started = [int(band) for band in names(bands)], False
 
-    def print_row(row: "Row") -> None:
+    def print_row(row: Row) -> None:
         nonlocal started
         columns = table.REAL_COLUMNS if real else table.METRIC_COLUMNS
         if not started:
@@ -115,7 +115,7 @@ def names(text: str | None) -> list[str]:
     return (text or "").replace(",", " ").split()
 
 
-def report_failures(rows: "list[Row]") -> None:
+def report_failures(rows: list[Row]) -> None:
     """End the command with one line if any method failed."""
     if failures := {row.method: row.error for row in rows if row.error}:
         raise click.ClickException(

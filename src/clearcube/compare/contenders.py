@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from clearcube.compare import rivals
 from clearcube.compare.baselines import BASELINES
 from clearcube.results.result import Result
 
-Denoiser: TypeAlias = Callable[[np.ndarray], Any]
+type Denoiser = Callable[[np.ndarray], Any]
 """Takes the noisy array, and returns an array of its shape or a `Result`."""
 
-Methods: TypeAlias = str | Denoiser | Iterable[str | Denoiser] | Mapping[str, str | Denoiser]
+type Methods = str | Denoiser | Iterable[str | Denoiser] | Mapping[str, str | Denoiser]
 """Names and functions, or a mapping from the labels that they are to have."""
 
 NOISY = "noisy"

@@ -1,7 +1,6 @@
 """The two experiments: simulated noise on a clean cube, and real noise with no reference."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,10 +14,10 @@ from clearcube.inputs.source import Source
 from clearcube.simulate import Noise, add_noise
 from clearcube.simulate.cases import CUBE_CASES, by_name
 
-Cases: TypeAlias = str | Iterable[str] | Mapping[str, str | Noise]
+type Cases = str | Iterable[str] | Mapping[str, str | Noise]
 """Names of cases, or a mapping from labels to names or noise models."""
 
-View: TypeAlias = int | slice
+type View = int | slice
 """The band that a panel shows, or all three of a colour picture."""
 
 # With real noise, the figure shows the bands at these quantiles of roughness.

@@ -29,7 +29,7 @@ def check_name(path: str | PathLike[str]) -> None:
         raise ValueError(f"{path}: a figure's name must end in one of {', '.join(SUFFIXES)}")
 
 
-def side_by_side(lines: list[list[Panel]]) -> "Figure":
+def side_by_side(lines: list[list[Panel]]) -> Figure:
     """One row of pictures for each line. A row's pictures share one stretch, so they can be compared."""
     from matplotlib.figure import Figure
 

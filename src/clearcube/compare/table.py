@@ -57,7 +57,7 @@ class Comparison:
                     [_inert(row.method), _inert(row.case), *scores, row.seconds, _inert(row.error)]
                 )
 
-    def figure(self) -> "Figure":
+    def figure(self) -> Figure:
         """The chosen bands of every result, side by side."""
         return figures.side_by_side(self.panels)
 

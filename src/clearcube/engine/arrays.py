@@ -7,15 +7,15 @@ NumPy arrays on the host, and `asarray_like` moves their parts to wherever a blo
 from collections.abc import Callable
 from functools import reduce
 from operator import or_
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace, is_cupy_array
 
-Array: TypeAlias = Any
+type Array = Any
 """An array of any back end."""
 
-Progress: TypeAlias = Callable[[float], None]
+type Progress = Callable[[float], None]
 """Receives the share of the work that is done, from 0 to 1."""
 
 

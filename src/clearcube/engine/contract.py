@@ -74,7 +74,7 @@ class Request:
 
     scene_shape: tuple[int, int, int]
     """Rows, columns and usable bands of the whole scene."""
-    units: "Units"
+    units: Units
     """How the standard units came about."""
     tile_rows: int
     """The sample is a stack of tiles of this height, each from another place in the scene."""
@@ -147,11 +147,11 @@ class Model(ABC):
         """Statistics that add over the strips of a large scene, for what a sample cannot show."""
         raise NotImplementedError
 
-    def adapted(self, statistics: Any) -> "Model":
+    def adapted(self, statistics: Any) -> Model:
         """This model, completed by the summed statistics of `survey`."""
         raise NotImplementedError
 
-    def frozen(self) -> "Model":
+    def frozen(self) -> Model:
         """This model for use on other scenes: `adapted` then learns only what is one scene's own."""
         return self
 

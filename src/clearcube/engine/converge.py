@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from clearcube.engine.arrays import Progress
 
-State = TypeVar("State")
-
 
 @dataclass(frozen=True)
-class Run(Generic[State]):
+class Run[State]:
     """Where an iteration ended."""
 
     state: State
@@ -18,7 +15,7 @@ class Run(Generic[State]):
     converged: bool
 
 
-def converge(
+def converge[State](
     step: Callable[[State], tuple[State, float]],
     state: State,
     *,

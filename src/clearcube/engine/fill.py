@@ -35,7 +35,7 @@ class Extent:
     """Their range, widened to take in 0."""
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Extent":
+    def of(cls, values: np.ndarray) -> Extent:
         """From finite values, of which any share may be fill."""
         levels, counts = np.unique(values[~_telling(values)], return_counts=True)
         if levels.size < 2:

@@ -66,7 +66,7 @@ class Settings:
         if self.keep is not None and self.keep.shape[1:] != (bands,):
             raise ValueError(f"keep must be (spectra, {bands}), one value a band; got {self.keep.shape}")
 
-    def for_bands(self, own: range) -> "Settings":
+    def for_bands(self, own: range) -> Settings:
         """These settings as they apply to one detector's bands."""
         return replace(
             self,

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from contextvars import ContextVar, copy_context
 from functools import cache
 from operator import call
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from array_api_compat import is_cupy_array
@@ -18,10 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 from clearcube.engine.arrays import Array, namespace
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
-
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = os.process_cpu_count() or 1
 # A few float32 blocks of this size stay in a core's cache; a GPU wants all that it can get.
 HOST_BLOCK_VALUES = 3 << 17
 DEVICE_BLOCK_VALUES = 1 << 27
@@ -93,7 +90,7 @@ def on_device_of(array: Array) -> Iterator[None]:
         _gpu.reset(token)
 
 
-def submit(function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:
+def submit[Outcome](function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:
     """Run on the pool, with the caller's GPU and its NumPy error state."""
 
     def run() -> Outcome:
@@ -103,9 +100,9 @@ def submit(function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]
     return _pool(os.getpid()).submit(copy_context().run, run)
 
 
-def in_order(
+def in_order[Item, Outcome](
     function: Callable[[Item], Outcome], items: Iterable[Item], *, ahead: int
-) -> Generator[Outcome, None, None]:
+) -> Generator[Outcome]:
     """Yield `function` of each item, in order, with at most `ahead` items under way at once."""
     if ahead <= 1 or _thread.in_pool:
         yield from map(function, items)
@@ -123,7 +120,7 @@ def in_order(
             wait([future for future in pending if not future.cancel()])
 
 
-def parallel_map(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+def parallel_map[Item, Outcome](function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     """`function` of each item, in order. The caller works through them, and any idle core joins in.
 
     So calls may nest, and the blocks of a few strips can occupy many cores.
@@ -205,8 +202,8 @@ def by_blocks(function: Callable[..., tuple[Array, ...]], *arrays: Array | None)
     return tuple(joined)
 
 
-def add(first: Outcome, second: Outcome) -> Outcome:
+def add[Outcome](first: Outcome, second: Outcome) -> Outcome:
     """The sum of two statistics: arrays, numbers, or named tuples of statistics."""
     if isinstance(first, tuple):
-        return type(first)(*map(add, first, second))  # type: ignore[call-overload]
+        return type(first)(*map(add, first, second, strict=True))  # type: ignore[call-overload]
     return first + second  # type: ignore[operator]

@@ -40,12 +40,12 @@ class Units:
     labels: tuple[int, ...] = ()
     """The bands that pass through because they hold flags or classes."""
 
-    def with_fill(self, levels: set[float]) -> "Units":
+    def with_fill(self, levels: set[float]) -> Units:
         """These units, with further levels of undeclared fill."""
         fill = tuple(sorted({*self.missing.fill, *levels} - {self.missing.nodata}))
         return replace(self, missing=replace(self.missing, fill=fill))
 
-    def with_fill_of(self, stored: Array, mask: Array | None) -> "Units":
+    def with_fill_of(self, stored: Array, mask: Array | None) -> Units:
         """These units, with the undeclared fill that these rows hold in their usable bands."""
         if not self.bands.size:
             return self

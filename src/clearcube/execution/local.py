@@ -45,7 +45,7 @@ class LocalJob:
         encode: Callable[[OutputStrip], Any],
         write: Callable[[Any], Any],
         out: Array | None = None,
-    ) -> Generator[Any, None, None]:
+    ) -> Generator[Any]:
         """Yield what `write` gives for each strip, while other threads denoise and `encode` the next."""
         with closing(self.steps.apply(self, plans, encode, out)) as encoded:
             yield from map(write, encoded)
@@ -76,7 +76,7 @@ class LocalJob:
     def call(self, step: Callable[..., Any], *arguments: Any) -> Any:
         return step(*arguments)
 
-    def each(self, row_pass: RowPass, shared: Any) -> Generator[Any, None, None]:
+    def each(self, row_pass: RowPass, shared: Any) -> Generator[Any]:
         work = ((self._read(row_pass.rows(run, shared)), run, shared) for run in row_pass.runs)
         ahead = min(self.layout.ahead, len(row_pass.runs))
         with closing(in_order(lambda arguments: row_pass(*arguments), work, ahead=ahead)) as outcomes:

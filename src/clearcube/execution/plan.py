@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from array_api_compat import is_array_api_obj
@@ -25,8 +25,6 @@ from clearcube.engine.settings import Settings
 from clearcube.engine.units import Units, float_dtype
 from clearcube.execution.scene import InputStrip, OutputStrip
 from clearcube.methods.unchanged import Unchanged
-
-Rows = TypeVar("Rows", Strip, Restored)
 
 # A band is mostly rebuilt when its noise holds more than this share of its variance.
 REBUILT_NOISE_SHARE = 0.5
@@ -71,7 +69,7 @@ class Plan:
         bands: slice,
         settings: Settings,
         progress: Progress | None,
-    ) -> "Plan":
+    ) -> Plan:
         """Fit the method to some bands of the sample of a scene of this shape."""
         sample, settings = sample.part(bands=bands), settings.for_bands(range(shape[2])[bands])
         units, placed = _measured(sample, settings), sample.on(settings.device)
@@ -94,7 +92,7 @@ class Plan:
         variance = (weights * (values - mean) ** 2).sum(axis=0)
         return cls(settings, bands, (*shape[:2], placed.stored.shape[2]), units, model, mean, variance)
 
-    def moved_to(self, sample: InputStrip, shape: tuple[int, int, int], settings: Settings) -> "Plan":
+    def moved_to(self, sample: InputStrip, shape: tuple[int, int, int], settings: Settings) -> Plan:
         """The same filter for another scene, whose sample shows only what is missing there."""
         sample, settings = sample.part(bands=self.bands), settings.for_bands(range(shape[2])[self.bands])
         own, known = _measured(sample, settings), self.units
@@ -166,7 +164,7 @@ class Plan:
             statistics = self.model.survey(replace(strip, scene_rows=self.shape[0], step=step))
         return Surveyed(list(units.missing.fill), statistics)
 
-    def adapted(self, survey: Surveyed) -> "Plan":
+    def adapted(self, survey: Surveyed) -> Plan:
         """This plan, completed by the summed surveys of the whole scene."""
         model = self.model.adapted(survey.statistics) if self.surveys else self.model
         return replace(self, units=self.units.with_fill(set(survey.fill)), model=model)
@@ -267,7 +265,7 @@ def _measured(sample: InputStrip, settings: Settings) -> Units:
     )
 
 
-def _cropped(strip: Rows, rows: slice) -> Rows:
+def _cropped[Rows: (Strip, Restored)](strip: Rows, rows: slice) -> Rows:
     arrays: dict[str, Any] = {name: part for name, part in vars(strip).items() if is_array_api_obj(part)}
     return replace(strip, **{name: array[rows, ...] for name, array in arrays.items()})
 

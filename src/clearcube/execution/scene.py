@@ -37,20 +37,20 @@ class InputStrip:
 
     def part(
         self, rows: slice = slice(None), cols: slice = slice(None), bands: slice = slice(None)
-    ) -> "InputStrip":
+    ) -> InputStrip:
         """A view; `rows` count from the strip's first."""
         mask = self.mask
         if mask is not None:
             mask = mask[rows, cols, bands if mask.shape[2] > 1 else slice(None)]
         return InputStrip(self.stored[rows, cols, bands], mask, self.start + (rows.start or 0))
 
-    def on(self, device: str | None = None) -> "InputStrip":
+    def on(self, device: str | None = None) -> InputStrip:
         """Ready to be computed with, on the named device or where it is."""
         mask = None if self.mask is None else to_device(self.mask, device)
         return InputStrip(to_device(native(self.stored), device), mask, self.start)
 
     @staticmethod
-    def stack(parts: list["InputStrip"]) -> "InputStrip":
+    def stack(parts: list[InputStrip]) -> InputStrip:
         """The parts one below the other."""
         if len(parts) == 1:
             return parts[0]

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from clearcube import methods
 from clearcube.engine.arrays import Array, Progress, gpu_memory, namespace, zeros
@@ -23,8 +23,8 @@ from clearcube.execution.plan import Plan, Surveyed
 from clearcube.execution.sample import Sampler, Tile, stacked
 from clearcube.execution.scene import MASKS, InputStrip, OutputStrip, Scene
 
-Plans: TypeAlias = tuple[Plan, ...]
-Outcome: TypeAlias = Any
+type Plans = tuple[Plan, ...]
+type Outcome = Any
 """What a step gives, or a schedule's promise of it."""
 
 # The time of each stage for one value, in units of `apply`; they only pace the progress bar.
@@ -88,7 +88,7 @@ class Steps:
     @classmethod
     def of(
         cls, scene: Scene, settings: Settings, *, saved: Plans | None = None, extras: tuple[str, ...] = ()
-    ) -> "Steps":
+    ) -> Steps:
         """Refuse settings that do not suit the scene, and choose how to read it."""
         method = methods.by_name(settings.method)
         settings.check(method, scene.shape)
@@ -177,12 +177,12 @@ def _survey(rows: InputStrip, _: slice, plans: Plans) -> list[Surveyed]:
 
 
 def _add_surveys(first: list[Surveyed], second: list[Surveyed]) -> list[Surveyed]:
-    return list(map(add, first, second))
+    return list(map(add, first, second, strict=True))
 
 
 def _adapted(plans: Plans, surveys: list[Surveyed]) -> Plans:
     with single_threaded_blas():
-        return tuple(map(Plan.adapted, plans, surveys))
+        return tuple(map(Plan.adapted, plans, surveys, strict=True))
 
 
 def _apply(

@@ -109,7 +109,7 @@ class Image:
         return metadata
 
     @property
-    def mask(self) -> "Mask | None":
+    def mask(self) -> Mask | None:
         if self.valid:
             return Mask(self, self._strips, self.valid.missing)
         if self._errors:

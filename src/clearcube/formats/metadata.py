@@ -39,7 +39,7 @@ class Metadata:
         """The fields that are set, each with its name in words."""
         return {name: phrase for name, phrase in PHRASES.items() if vars(self)[name] is not None}
 
-    def completed(self, other: "Metadata") -> "Metadata":
+    def completed(self, other: Metadata) -> Metadata:
         """With what it lacks taken from `other`. Fields that only hold together come from one of the two."""
         taken = {name for name in other.present() if name not in self.present()}
         if self.wavelengths is not None and not np.array_equal(self.wavelengths, other.wavelengths):  # type: ignore[arg-type]
@@ -65,7 +65,7 @@ def per_band(values: Any, bands: int, *, unless: float | None = None) -> np.ndar
     """`values` as a float per band; None if they are something else, or all equal to `unless`."""
     try:
         numbers = np.asarray(values, dtype=np.float64).ravel()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     if values is None or numbers.size != bands or (unless is not None and (numbers == unless).all()):
         return None

@@ -90,7 +90,7 @@ class Oriented:
         chunks = getattr(array, "shards", None) or getattr(array, "chunks", None) or runs
         self.shape = tuple(1 if axis is None else array.shape[axis] for axis in axes)
         self.chunks = tuple(1 if axis is None else min(chunks[axis], array.shape[axis]) for axis in axes)
-        self._order = np.argsort([-1 if axis is None else axis for axis in axes])
+        self._order = np.argsort([-1 if axis is None else axis for axis in axes]).tolist()
         self._lock = lock or nullcontext()
 
     def __getitem__(self, box: Box) -> np.ndarray:

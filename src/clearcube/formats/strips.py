@@ -35,7 +35,7 @@ class _SpilledSlab:
             self.tiles.append(((rows, cols, bands), tile))
             offset += math.prod(tile.shape) * store.dtype.itemsize
 
-    def load(self) -> "_SpilledSlab":
+    def load(self) -> _SpilledSlab:
         for box, tile in self.tiles:
             tile[whole(tile.shape)] = self.store[box].transpose(0, 2, 1)
         return self

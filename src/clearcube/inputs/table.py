@@ -4,11 +4,10 @@ import csv
 import re
 import unicodedata
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
-Cells: TypeAlias = list[float | str]
+type Cells = list[float | str]
 
 # Each is a delimiter and a decimal mark; a space stands for any run of blanks.
 DIALECTS = [(delimiter, decimal) for delimiter in ",;\t| " for decimal in ".,"]

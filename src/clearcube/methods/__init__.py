@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 NAMES = ("auto", "mgmm", "ggmm", "mog")
 
 
-def by_name(name: str) -> "Method":
+def by_name(name: str) -> Method:
     """The method called `name`."""
     if name not in NAMES:
         raise ValueError(f"unknown method {name!r}; choose one of {', '.join(NAMES)}")

@@ -13,7 +13,7 @@ class Unchanged(Model):
     """Gives every strip back as it is."""
 
     @classmethod
-    def of(cls, bands: int, *kinds: str) -> "Unchanged":
+    def of(cls, bands: int, *kinds: str) -> Unchanged:
         findings = tuple(map(Finding, kinds))
         return cls(noise=np.zeros(bands), rank=bands, iterations=0, converged=True, findings=findings)
 
@@ -29,5 +29,5 @@ class Unchanged(Model):
     def survey(self, strip: Strip) -> int:
         return 0
 
-    def adapted(self, statistics: int) -> "Unchanged":
+    def adapted(self, statistics: int) -> Unchanged:
         return self

@@ -40,7 +40,7 @@ class Shortlist:
     length: int
     entries: list[tuple[float, Cutout]]
 
-    def __add__(self, other: "Shortlist") -> "Shortlist":
+    def __add__(self, other: Shortlist) -> Shortlist:
         ranked = sorted(self.entries + other.entries, key=lambda entry: -entry[0])
         return Shortlist(self.length, ranked[: self.length])
 
@@ -85,7 +85,7 @@ class Observer:
     missing: MissingRule
 
     @classmethod
-    def of(cls, fitted: Fitted, shape: tuple[int, int, int]) -> "Observer":
+    def of(cls, fitted: Fitted, shape: tuple[int, int, int]) -> Observer:
         bands = slice(None, None, math.ceil(shape[2] / MOST_BANDS))
         noise = fitted.noise_and_stripes[bands]
         denoised = ~np.isin(np.arange(shape[2]), fitted.unchanged_bands)[bands]

@@ -120,7 +120,7 @@ class Result(Fitted):
         step = math.ceil(math.sqrt(rows * cols / CORRELATION_PIXELS))
         return band_correlation(residual(*self._look(np.s_[::step, ::step, :])))
 
-    def plot(self, band: int | None = None, pixel: tuple[int, int] | None = None) -> "Figure":
+    def plot(self, band: int | None = None, pixel: tuple[int, int] | None = None) -> Figure:
         """Draw a band before and after, its residual, a pixel's spectrum, the noise and its correlation.
 
         By default, the band with the most noise for its contrast, and the (row, col) in the middle.
@@ -141,7 +141,7 @@ class Result(Fitted):
             pixel=(row, col),
         )
 
-    def plot_noise_correlation(self) -> "Figure":
+    def plot_noise_correlation(self) -> Figure:
         """Draw `noise_correlation` as a heat map."""
         from clearcube.results import figures
 

@@ -54,7 +54,7 @@ class Lattice:
     cols: np.ndarray
 
     @classmethod
-    def over(cls, shape: tuple[int, int, int]) -> "Lattice":
+    def over(cls, shape: tuple[int, int, int]) -> Lattice:
         values = min(max(SAMPLED_SHARE * math.prod(shape), FEWEST_VALUES), MOST_VALUES)
         pixels = max(values / shape[2], FEWEST_PIXELS)
         width = min(shape[1], max(math.sqrt(pixels), pixels / shape[0]))
@@ -264,7 +264,9 @@ def _between_bands(removed: np.ndarray, count: np.ndarray) -> np.ndarray:
 
 def _between_pixels(removed: np.ndarray, seen: np.ndarray, lattice: Lattice) -> np.ndarray:
     """(cells + 1, bands): the power that pixels surely share along both diagonals, by cell and in all."""
-    (top, bottom, down), (left, right, across) = map(_pairs, (lattice.rows, lattice.cols), lattice.shape)
+    (top, bottom, down), (left, right, across) = map(
+        _pairs, (lattice.rows, lattice.cols), lattice.shape[:2], strict=True
+    )
     shared = []
     for upper, lower in ((left, right), (right, left)):
         sums = np.zeros((3, CELLS**2 + 1, removed.shape[2]))

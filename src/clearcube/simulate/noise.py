@@ -7,7 +7,7 @@ function that damages any block of rows in place, so blocks can be made on all c
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -21,10 +21,10 @@ class CleanBlock(NamedTuple):
     rng: Generator
 
 
-Damage: TypeAlias = Callable[[np.ndarray, CleanBlock], None]
+type Damage = Callable[[np.ndarray, CleanBlock], None]
 """Changes a noisy copy of the block in place. Both are in units of the full scale."""
 
-Interval: TypeAlias = float | tuple[float, float]
+type Interval = float | tuple[float, float]
 """One value for every band, or the limits between which each band draws its own."""
 
 
@@ -47,7 +47,7 @@ class Noise(ABC):
     def draw(self, scene: CubeTraits, rng: Generator) -> Damage:
         """Draw this model's faults for one cube."""
 
-    def __add__(self, other: "Noise") -> "Noise":
+    def __add__(self, other: Noise) -> Noise:
         return Chain((*_parts(self), *_parts(other))) if isinstance(other, Noise) else NotImplemented
 
 

@@ -138,7 +138,7 @@ class SensorGrid:
     side: int
 
     @classmethod
-    def of(cls, scene: CubeTraits, degrees: float, zoom: float) -> "SensorGrid":
+    def of(cls, scene: CubeTraits, degrees: float, zoom: float) -> SensorGrid:
         if not (np.isfinite(degrees) and 0.01 <= zoom < np.inf):
             raise ValueError(f"degrees must be finite and zoom 0.01 or more, got {degrees} and {zoom}")
         cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))

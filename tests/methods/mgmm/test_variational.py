@@ -99,7 +99,7 @@ def test_the_bound_equals_a_monte_carlo_average_of_scipys_densities():
         gamma, log_q = draw(stats.gamma(q.gamma_shape, scale=1 / q.gamma_rate))
         total = stats.gamma.logpdf(gamma, variational.VAGUE, scale=1 / variational.VAGUE).sum() - log_q
         basis, log_q = zip(
-            *map(draw, map(stats.multivariate_normal, q.basis, q.basis_covariance)), strict=True
+            *map(draw, map(stats.multivariate_normal, q.basis, q.basis_covariance, strict=True)), strict=True
         )
         total += stats.norm.logpdf(basis, scale=gamma**-0.5).sum() - sum(log_q)
         weights = rng.dirichlet(q.noise.concentration)

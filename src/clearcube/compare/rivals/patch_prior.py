@@ -30,7 +30,7 @@ class PatchMixture:
     """(components, 63): positions in `SHAPES`."""
 
     @classmethod
-    def trained(cls) -> "PatchMixture":
+    def trained(cls) -> PatchMixture:
         """The prior that `scripts/train_patch_prior.py` made."""
         with np.load(TRAINED) as saved:
             return cls(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 from dask import delayed
 
@@ -10,7 +10,7 @@ from clearcube.engine.arrays import Progress
 from clearcube.execution.scene import InputStrip
 from clearcube.execution.steps import RowPass
 
-Delayed: TypeAlias = Any
+type Delayed = Any
 
 
 class Graph:

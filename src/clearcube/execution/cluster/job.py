@@ -21,7 +21,7 @@ CLUSTER_FAILURES = (distributed.KilledWorker, distributed.CancelledError, distri
 @contextmanager
 def job_at(
     address: str, steps: Steps, read: Callable[[slice, Any], InputStrip], progress: Progress | None
-) -> Iterator["ClusterJob"]:
+) -> Iterator[ClusterJob]:
     """A job on the scheduler at `address`, whose workers can each `read` rows of the scene.
 
     The cluster's own failures become an `OSError`.
@@ -46,7 +46,7 @@ class ClusterJob:
 
     def run(
         self, _: Plans, encode: Callable[[OutputStrip], Any], write: Callable[[Any], Any]
-    ) -> Generator[Any, None, None]:
+    ) -> Generator[Any]:
         """Yield what `write` gives for each strip. Once this ends, for any reason, no worker still writes."""
         futures = self.client.compute(
             self.steps.apply(self.graph, self.plans_there, partial(_both, encode, write))

@@ -28,7 +28,7 @@ def rewrite(
         new.write(header := old.read(HEADER_BYTES))
         order, trailer = "<" if header.endswith(b"IM") else ">", None
         for found, variable in varmats_from_mat(old):
-            element = variable.getbuffer()[HEADER_BYTES:]
+            element = memoryview(variable.getvalue())[HEADER_BYTES:]
             if not found:
                 trailer = element
             elif found == name and struct.unpack_from(f"{order}I", element) == (COMPRESSED,):

@@ -63,7 +63,7 @@ def write(request: WriteRequest) -> Iterator[Store]:
         picture = Pillow.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
         # Through memory, since Pillow's own writes to a file can miss a full disk.
         picture.save(encoded := BytesIO(), "JPEG", quality=QUALITY, subsampling="4:4:4", **options)
-        path.write_bytes(encoded.getbuffer())
+        path.write_bytes(encoded.getvalue())
 
     with canvas(request, dtype, False, encode) as store:
         yield store

@@ -23,7 +23,7 @@ class Bands:
         self.dataset, self.dtype = dataset, np.dtype(dataset.dtypes[0])
         self._indexes = [band + 1 for band in bands]
         self.shape: tuple[int, ...] = (*dataset.shape, len(bands))
-        rows, cols = map(min, dataset.block_shapes[0], dataset.shape)
+        rows, cols = map(min, dataset.block_shapes[0], dataset.shape, strict=True)
         # A block of all bands can pass 100 MB. GDAL keeps the last one decoded, so a few bands at a time
         # cost nothing more, as long as they come block by block.
         depth = max(TILE_BYTES // (rows * cols * self.dtype.itemsize), 1)

@@ -29,7 +29,8 @@ def whole_file(path: Path) -> Iterator[tifffile.TiffFile]:
     errors = []
 
     def collect(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR:
+        # A lost tag that only describes the image, such as its wavelengths, is a mere warning.
+        if record.levelno >= logging.ERROR or "TiffTag.fromfile" in record.getMessage():
             errors.append(record.getMessage())
         return False
 

@@ -26,7 +26,7 @@ class BandNoise:
     sigma: np.ndarray
     lags: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
-    def scaled(self, factor: float | np.ndarray) -> "BandNoise":
+    def scaled(self, factor: float | np.ndarray) -> BandNoise:
         return replace(self, sigma=np.maximum(self.sigma * factor, c.QUIETEST))
 
     @cached_property
@@ -59,7 +59,7 @@ class BandNoise:
         own = np.diag(self.precision)
         return float(np.sum(self.precision**2 / np.outer(own, own)) / own.size)
 
-    def whiten(self, covariance: np.ndarray) -> "Spectrum":
+    def whiten(self, covariance: np.ndarray) -> Spectrum:
         scaled = covariance / np.outer(self.sigma, self.sigma)
         if not self.lags.size:
             values, vectors = descending_eigen(scaled)

@@ -16,7 +16,7 @@ class KeptSpectra:
     """(bands, spectra): the unbiased estimates of their amplitudes that the scene disturbs least."""
 
     @classmethod
-    def of(cls, spectra: np.ndarray, precision: np.ndarray) -> "KeptSpectra":
+    def of(cls, spectra: np.ndarray, precision: np.ndarray) -> KeptSpectra:
         spectra = spectra / np.sqrt(np.sum(spectra @ precision * spectra, axis=1, keepdims=True))
         matched = precision @ spectra.T
         return cls(spectra, matched @ np.linalg.pinv(spectra @ matched, rcond=1e-8, hermitian=True))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import reduce
 from operator import mul
-from typing import TypeAlias
 
 import numpy as np
 from scipy import fft
@@ -14,7 +13,7 @@ from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.prior.patches import mirrored
 from clearcube.methods.auto.subspace import Subspace
 
-Groups: TypeAlias = tuple[tuple[tuple[int, int], ...], ...]
+type Groups = tuple[tuple[tuple[int, int], ...], ...]
 
 REACH = 2
 NEIGHBOURS = (
@@ -64,7 +63,7 @@ class PixelNoise:
         ceiling, scale = xp.sqrt(bounded(far, self.highest**2)), xp.ones_like(rough)
         if self.uneven:
             own = _logarithm(rough, self.typical)
-            expected = sum(map(mul, self.weights.tolist(), neighbour_medians(own)))
+            expected = sum(map(mul, self.weights.tolist(), neighbour_medians(own), strict=True))
             departure = bounded(own - expected, -self.own_limit, self.own_limit)
             scale = xp.minimum(xp.exp((expected + self.own_share * departure + self.offset) / 2), ceiling)
         return scale, xp.maximum(

@@ -143,7 +143,8 @@ def _noise_around(rough: Array, places: np.ndarray) -> Array:
     """The noise variance at these pixels, if their column or their row is loud for longer than an object."""
     xp = namespace(rough)
     near, far = (neighbour_medians(rough, NEIGHBOURS[:2], step) for step in (1, c.OBJECT_SIDE))
-    return bounded(take_pixels(xp.maximum(*map(xp.minimum, near, far))[..., None], places)[:, 0], 1.0)
+    level = xp.maximum(*map(xp.minimum, near, far, strict=True))
+    return bounded(take_pixels(level[..., None], places)[:, 0], 1.0)
 
 
 def _settle(
@@ -169,7 +170,8 @@ def _settle(
     doubtful |= (
         bands - subspace.rank - count - (0 if holes is None else band_count(holes)) < c.SPARE_WITNESSES
     )
-    doubtful |= band_matmul(discrepancy**2, mixture.core[:, None] ** -2)[:, 0] / level > c.ORDINARY_PIXEL * bands
+    power = band_matmul(discrepancy**2, mixture.core[:, None] ** -2)[:, 0]
+    doubtful |= power > c.ORDINARY_PIXEL * bands * level
     doubtful |= subspace.distance(coefficients)[:, 0] > c.RARE_DISTANCE * subspace.signal.size
     (rare,) = update_rows(
         count > c.WIDEST_IMPULSE,

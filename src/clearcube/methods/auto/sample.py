@@ -32,7 +32,7 @@ class TileSample:
     """(rows, cols): pixels that hold noise, and enough values to learn from."""
 
     @classmethod
-    def of(cls, strip: Strip, tile_rows: int, stuck: np.ndarray, ceiling: np.ndarray) -> "TileSample":
+    def of(cls, strip: Strip, tile_rows: int, stuck: np.ndarray, ceiling: np.ndarray) -> TileSample:
         values, missing, dead = strip.values, strip.missing, None
         for tile in (slice(top, top + tile_rows) for top in range(0, len(values), tile_rows)):
             if (

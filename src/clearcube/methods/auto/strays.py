@@ -1,7 +1,6 @@
 """Find the values of a pixel that stray from what its other bands predict, and impute them."""
 
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from clearcube.methods.auto.gaps import impute, refine
 from clearcube.methods.auto.scatter import update_rows
 from clearcube.methods.auto.subspace import Subspace
 
-State: TypeAlias = tuple[Array, ...]
+type State = tuple[Array, ...]
 """(pixels, bands): the spectra as they are imputed, their discrepancies, and which values are unknown."""
 
 

@@ -81,7 +81,7 @@ class Subspace:
         """(..., 1): the squared Mahalanobis distance of coefficients from the scene's mean."""
         return band_matmul(coefficients**2, 1 / (1 + self.signal[:, None]))
 
-    def widened(self, spectra: np.ndarray, variance: float) -> "Subspace":
+    def widened(self, spectra: np.ndarray, variance: float) -> Subspace:
         """With further channels of this variance, for what (bands, count) spectra have outside the others."""
         sizes = np.sqrt(np.sum(spectra * (self.noise.precision @ spectra), axis=0))
         outside = (spectra - self.synthesis.T @ (self.analysis.T @ spectra)) / sizes

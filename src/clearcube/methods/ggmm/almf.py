@@ -37,7 +37,7 @@ class Adam:
     momentum: Array | float = 0.0
     second_moment: Array | float = 0.0
 
-    def stepped(self, gradient: Array, step: int) -> "Adam":
+    def stepped(self, gradient: Array, step: int) -> Adam:
         """The state after step number `step`, counted from 1."""
         xp = namespace(gradient)
         gradient = bounded(gradient * self.standard_error, -CLIP, CLIP)
@@ -54,7 +54,7 @@ class Adam:
             fast = slow = slow + (fast - slow) / 2
         return replace(self, fast=fast, slow=slow, momentum=momentum, second_moment=second_moment)
 
-    def move_since(self, before: "Adam") -> float:
+    def move_since(self, before: Adam) -> float:
         """The root mean square move of the slow weights."""
         return float(namespace(self.slow).mean(((self.slow - before.slow) / self.standard_error) ** 2)) ** 0.5
 
@@ -90,6 +90,6 @@ def almf(matrix: Matrix, left: Array, right: Array, ridge: np.ndarray) -> tuple[
     for step in range(1, STEPS + 1):
         of_u, of_v = gradients(u.fast, v.fast)
         before, u, v = (u, v), u.stepped(of_u, step), v.stepped(of_v, step)
-        if step % LOOKAHEAD_EVERY == 0 and max(map(Adam.move_since, (u, v), before)) < AT_REST:
+        if step % LOOKAHEAD_EVERY == 0 and max(map(Adam.move_since, (u, v), before, strict=True)) < AT_REST:
             break
     return u.slow, v.slow

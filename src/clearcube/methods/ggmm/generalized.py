@@ -62,7 +62,7 @@ class Histogram(NamedTuple):
     shares: np.ndarray
 
     @classmethod
-    def of(cls, counts: np.ndarray) -> "Histogram":
+    def of(cls, counts: np.ndarray) -> Histogram:
         filled = counts.any(axis=0)
         return cls(BIN_SIZES[filled], counts[:, filled] / counts.sum())
 
@@ -113,7 +113,7 @@ class NoiseMixture:
         background = BACKGROUND / np.pi / (1 + sizes**2)
         return self.sound_weights @ self.densities(sizes).T + background + self.flat_density[:, None]
 
-    def only(self, kept: np.ndarray) -> "NoiseMixture":
+    def only(self, kept: np.ndarray) -> NoiseMixture:
         """The components `kept`, with each band's weights brought back to a sum of one."""
         weights = self.weights[:, kept]
         weights = weights + ~weights.any(axis=1, keepdims=True)

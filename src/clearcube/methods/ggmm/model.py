@@ -165,9 +165,8 @@ def fit(sample: Strip, request: Request, *, learn_shapes: bool = True) -> Model:
     run = factorise(*_unfold(sample), start, algorithm, request.progress)
     found = run.state[1]
     mixture = _noise_mixture(found, bands)
-    kinds = ", ".join(
-        map("{:.1%} of shape {:.1f}".format, mixture.weights[mixture.weights >= 5e-4], mixture.shapes)
-    )
+    parts = zip(mixture.weights, mixture.shapes, strict=True)
+    kinds = ", ".join(f"{weight:.1%} of shape {shape:.1f}" for weight, shape in parts if weight >= 5e-4)
     shared: dict[str, Any] = {
         "noise": np.sqrt(np.sum(mixture.band_weights * mixture.sigmas**2, axis=0)),
         "rank": start.rank,

@@ -151,7 +151,7 @@ class Factorisation:
         cut = row_blocks(values, missing)
         return reduce(add, in_order(lambda block: self.equations(self.whiten(*block)), cut, ahead=CORES))
 
-    def refitted(self, equations: Equations) -> "Factorisation":
+    def refitted(self, equations: Equations) -> Factorisation:
         """With V and the centre from the summed equations of a whole scene."""
         columns, rank = self.right.shape
         ridge = self.ridge * equations.rows / self.rows

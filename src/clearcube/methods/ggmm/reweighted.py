@@ -29,14 +29,14 @@ class Matrix:
     mixture: NoiseMixture
     band_axis: int = 1
 
-    def rows(self, rows: slice) -> "Matrix":
+    def rows(self, rows: slice) -> Matrix:
         mixture = self.mixture
         if self.band_axis == 0 and len(mixture.weights) > 1:
             mixture = replace(mixture, weights=mixture.weights[rows], impulses=mixture.impulses[rows])
         present = None if self.present is None else self.present[rows, :]
         return Matrix(self.values[rows, :], present, mixture, self.band_axis)
 
-    def transposed(self) -> "Matrix":
+    def transposed(self) -> Matrix:
         present = None if self.present is None else self.present.T
         return Matrix(self.values.T, present, self.mixture, 1 - self.band_axis)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import starmap
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from clearcube.methods.mgmm.variational import Posterior
 from clearcube.methods.mgmm.wishart import GaussianWishart, group_by_level, make_prior
 from clearcube.methods.unchanged import Unchanged
 
-State: TypeAlias = tuple[Posterior, tuple[float, ...]]
+type State = tuple[Posterior, tuple[float, ...]]
 """The posterior, and the bound after each iteration so far."""
 
 COMPONENTS = 3
@@ -47,7 +47,7 @@ class GaussianMixture:
     covariances: np.ndarray
 
     @classmethod
-    def of(cls, posterior: GaussianWishart) -> "GaussianMixture":
+    def of(cls, posterior: GaussianWishart) -> GaussianMixture:
         """The components that hold any pixels."""
         used = posterior.concentration >= min(0.5, posterior.concentration.max())
         return cls(posterior.weights[used], posterior.mean[used], posterior.covariance[used])
@@ -74,7 +74,7 @@ class Mgmm(Model):
     """Each band's variance of scene beyond the rank, which the posterior does not know of."""
 
     @classmethod
-    def of(cls, run: Run[State], prior_strength: float, left_out: np.ndarray) -> "Mgmm":
+    def of(cls, run: Run[State], prior_strength: float, left_out: np.ndarray) -> Mgmm:
         q, bounds = run.state
         mixture = GaussianMixture.of(q.noise)
         shares = ", ".join(f"{weight:.1%}" for weight in mixture.weights)

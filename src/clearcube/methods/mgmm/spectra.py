@@ -39,7 +39,7 @@ class ComponentMoments(NamedTuple):
     entropy: float
     """Of the responsibilities and the missing values."""
 
-    def less(self, offset: np.ndarray) -> "ComponentMoments":
+    def less(self, offset: np.ndarray) -> ComponentMoments:
         """The moments of y − offset."""
         sums = self.sums - self.counts[:, None] * offset
         squares = self.squares - self.sums[:, :, None] * offset - offset[:, None] * sums[:, None, :]

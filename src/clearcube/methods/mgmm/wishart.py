@@ -70,7 +70,7 @@ class GaussianWishart:
         bands = self.mean.shape[1]
         return self.log_weights + (self.log_det - bands * np.log(2 * np.pi) - bands / self.mean_strength) / 2
 
-    def updated(self, counts: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> "GaussianWishart":
+    def updated(self, counts: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> GaussianWishart:
         """The posterior from this zero-mean prior, given Σ r, Σ r E[e] and Σ r E[e eᵀ] of the noise e."""
         strength = self.mean_strength + counts
         mean = sums / strength[:, None]
@@ -83,7 +83,7 @@ class GaussianWishart:
         distance = np.sum(self.precision * (squares + self.mean[:, :, None] * around[:, None, :]))
         return float(counts @ self.log_peak - distance / 2)
 
-    def divergence(self, prior: "GaussianWishart") -> float:
+    def divergence(self, prior: GaussianWishart) -> float:
         """KL(self ‖ prior), for a prior of zero mean."""
         bands = self.mean.shape[1]
         dirichlet = gammaln(self.concentration.sum()) - gammaln(prior.concentration.sum())

@@ -29,7 +29,7 @@ class Faults:
     """Each band's value on a dead line; NaN if it has none."""
 
     @classmethod
-    def learn(cls, values: np.ndarray, missing: np.ndarray, tile_rows: int) -> "Faults":
+    def learn(cls, values: np.ndarray, missing: np.ndarray, tile_rows: int) -> Faults:
         """From (rows, cols, bands), a stack of tiles."""
         low, high = _neighbour_range(values)
         usual = np.median((high - low)[::3, ::3], axis=(0, 1))

@@ -110,10 +110,10 @@ class PictureModel(Model):
         rows, values = strip.values.shape[0], self.faults.repair(strip.values, strip.missing)[0]
         return ColumnSteps(rows * to_host_float64(self.stripes[0].steps(values)), rows)
 
-    def adapted(self, statistics: Any) -> "PictureModel":
+    def adapted(self, statistics: Any) -> PictureModel:
         return replace(self, column_steps=statistics.total / statistics.rows) if self.needs_survey else self
 
-    def frozen(self) -> "PictureModel":
+    def frozen(self) -> PictureModel:
         return replace(self, column_steps=None)
 
 

@@ -21,7 +21,7 @@ class Pyramid:
     whiten: np.ndarray
     """(bands, bands): to channels whose noise is uncorrelated within a pixel, and of variance 1."""
     prior: PatchPrior
-    half: "Pyramid | None" = None
+    half: Pyramid | None = None
     half_weight: float = 0.0
     """The half size's say in the frequencies that both sizes see."""
     grouped: bool = False
@@ -36,7 +36,7 @@ class Pyramid:
         lags: np.ndarray,
         halvings: int,
         effort: int = 1,
-    ) -> "Pyramid":
+    ) -> Pyramid:
         """From (tiles, rows, cols, bands), whose noise has the autocovariance `lags` × `level`²."""
         centre = len(lags) // 2
         whiten = of_eigenvalues(lambda values: values**-0.5, lags[centre, centre])

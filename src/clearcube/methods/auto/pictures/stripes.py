@@ -23,7 +23,7 @@ class LineOffsets:
     """The offset from which a line is a lone stripe; infinite in a band without any."""
 
     @classmethod
-    def learn(cls, tiles: np.ndarray, axis: int) -> "LineOffsets | None":
+    def learn(cls, tiles: np.ndarray, axis: int) -> LineOffsets | None:
         """From (tiles, rows, cols, bands). All parts of the lines must show the same jagged steps."""
         tiles = tiles.swapaxes(1, 1 + axis)
         if min(tiles.shape[1:3]) < c.SHORTEST_LINE:

@@ -28,7 +28,7 @@ class Direction:
             return "oblique stripes"
         return f"{'partial' if self.length else kind} stripes along {'rows' if self.across else 'columns'}"
 
-    def lines(self, rows: int, cols: int, tile_rows: int | None = None) -> "LineFamily":
+    def lines(self, rows: int, cols: int, tile_rows: int | None = None) -> LineFamily:
         """The lines of an image, or of a stack of tiles."""
         height = tile_rows or rows
         along, aside = np.indices((height, cols))[:: -1 if self.across else 1]
