@@ -137,6 +137,14 @@ def resampled():
     return noisy, levels, denoise(noisy).cube
 
 
+def test_noise_that_a_filter_with_negative_lobes_has_spread_is_no_scene():
+    kernel = signal.savgol_coeffs(5, 2)
+    white = np.random.default_rng(11).normal(size=(ROWS, COLS, BANDS + 4))
+    result = denoise(CLEAN + SIGMA * signal.convolve(white, [[kernel / np.linalg.norm(kernel)]], "valid"))
+    assert result.rank == 4
+    assert np.median(result.noise) == pytest.approx(SIGMA, rel=0.06)
+
+
 def impulses(share, levels):
     rng = np.random.default_rng(12)
     struck = rng.random(CLEAN.shape) < share

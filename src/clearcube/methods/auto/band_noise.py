@@ -178,6 +178,7 @@ def _new_lags(covariance: np.ndarray, samples: float, noise: BandNoise, filters:
     inside, later = later < bands, later % bands
     # A band that is far quieter than those that it shares its noise with has slid into a component.
     quietest = c.QUIETEST_SHARER * ndimage.median_filter(noise.sigma, c.NEARBY_BANDS, mode="mirror")
+    lobes = bool(noise.lags.size)
     for _ in range(c.LAG_ROUNDS):
         filters = noise.solve(spectra)
         hidden, seen = spectra @ np.linalg.inv(spectra.T @ filters), covariance @ filters
@@ -187,5 +188,14 @@ def _new_lags(covariance: np.ndarray, samples: float, noise: BandNoise, filters:
         diagonals = completed[later[0], later]
         sigma = np.maximum(np.sqrt(np.maximum(diagonals[0], c.QUIETEST**2)), quietest)
         lags = ((diagonals * inside / sigma[later]) @ (1 / sigma) / (bands - reach) * taper)[1:]
-        noise = BandNoise(sigma, lags[: np.argmax(np.append(lags * np.sign(lags[:1]), 0) < c.WEAKEST_LAG)])
+        noise = BandNoise(sigma, _without_tail(lags, lobes))
     return noise
+
+
+def _without_tail(lags: np.ndarray, lobes: bool) -> np.ndarray:
+    """Cubic and Savitzky-Golay kernels have `lobes` of the other sign.
+
+    A first guess may have none: it takes smooth noise for scene, and what is left only seems to have them.
+    """
+    run = np.argmax(np.append(lags * np.sign(lags[:1]), 0) < c.WEAKEST_LAG)
+    return lags[: np.flatnonzero(np.abs(lags) >= c.WEAKEST_LOBE)[-1] + 1 if run and lobes else run]
