@@ -90,7 +90,7 @@ def learn_band_noise(
     `differences` is that of the differences between neighbouring pixels, if there are enough of them.
     """
     bands, edge = len(covariance), noise_edge(samples, len(covariance))
-    if earlier is not None and (earlier.lags.size or differences is None):
+    if earlier is not None and differences is None:
         return _factor_analysis(covariance, samples, earlier)
     flat = BandNoise(np.sqrt(np.diag(covariance)) + c.QUIETEST)
     if differences is None or samples < 2 * bands:
