@@ -112,10 +112,13 @@ class _Search:
 
 def _plain_strays(subspace: Subspace, spectra: Array) -> Array:
     """The values beyond the reach of their pixel's noise, were its bands independent."""
-    fit = band_matmul(band_matmul(spectra, subspace.plain_analysis * subspace.gain), subspace.synthesis)
+    analysis = subspace.plain_analysis * subspace.gain
+    fit = band_matmul(band_matmul(spectra, analysis), subspace.synthesis)
     sizes, bands = abs(spectra - fit) / asarray_like(spectra, subspace.noise.sigma), spectra.shape[1]
     level = band_matmul(sizes, np.full((bands, 1), (np.pi / 2) ** 0.5 / bands))
-    return sizes > c.CORE_REACH * bounded(level, 1.0)
+    # A band that has much say in the fit shows only part of its fault, and its neighbours show the rest.
+    shown = np.sqrt(np.maximum(1 - np.vecdot(analysis, subspace.synthesis.T), 1e-3))
+    return sizes > bounded(level, 1.0) * asarray_like(sizes, c.CORE_REACH * shown)
 
 
 def _peaks(sizes: Array, reach: int) -> Array:
