@@ -1,6 +1,7 @@
 """On a GPU, each look that the host takes at a result waits for all the work before it."""
 
 import threading
+import tracemalloc
 from types import SimpleNamespace
 
 import array_api_strict
@@ -10,7 +11,10 @@ from planted_scene import planted, use_idle_method
 
 from clearcube import fit
 from clearcube.engine import threads
+from clearcube.engine.layout import GPU_BYTES, STRIP_BYTES, lay_out
 from clearcube.execution.scene import InputStrip
+from clearcube.methods.auto import METHOD
+from clearcube.simulate import add_noise
 
 DEVICE = array_api_strict.Device("device1")
 StrictArray = type(array_api_strict.asarray(0))
@@ -72,6 +76,26 @@ def test_a_whole_strip_of_auto_waits_fewer_than_ten_times(awkward, monkeypatch):
         stored[rng.random(stored.shape) < 0.002], stored[:, 77, ::5] = 9, 0
     waits = waits_in_a_strip(fit(stored, mask=mask).plan, stored, mask, monkeypatch)
     assert len(waits) < 10
+
+
+def test_a_strip_with_faults_in_every_pixel_keeps_to_its_share_of_the_budget():
+    noisy = add_noise(planted(64, 100, 60)[0] / 3, "heavy").astype(np.float32)
+    plan, strip = fit(noisy).plan, InputStrip(array_api_strict.asarray(noisy, device=DEVICE))
+    tracemalloc.start()
+    plan.survey(strip)
+    plan.apply(strip, slice(0, 64), array_api_strict.empty_like(strip.stored))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < noisy.size * (STRIP_BYTES + METHOD.working_bytes + GPU_BYTES)
+
+
+@pytest.mark.parametrize(("memory", "card"), [(None, 4 << 30), (None, 80 << 30), (2 << 30, 80 << 30)])
+def test_a_gpu_gets_strips_as_tall_as_its_budget_allows(memory, card):
+    layout, budget = lay_out((4000, 1000, 200), METHOD, memory, gpu_memory=card), memory or card / 4
+    held = (
+        layout.ahead * layout.strips[0].stop * 1000 * 200 * (STRIP_BYTES + METHOD.working_bytes + GPU_BYTES)
+    )
+    assert budget / 3 < held < budget
 
 
 @pytest.mark.skipif(threads.CORES < 2, reason="needs a second thread")

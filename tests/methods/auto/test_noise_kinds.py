@@ -169,6 +169,16 @@ def test_stripes_are_told_from_scene_where_bands_share_their_noise(resampled):
     assert decibels_lost(denoise(noisy + stripes + impulses(0.03, levels)).cube, result.cube, CLEAN) < 2
 
 
+@pytest.mark.parametrize("loud", [np.s_[:, :20], np.s_[:, 3::9]], ids=["panel", "detectors"])
+def test_impulses_are_repaired_where_the_noise_is_loud(loud):
+    noisy = NOISY.copy()
+    noisy[loud] += 2 * (NOISY - CLEAN)[loud]
+    faults = 3 * impulses(0.005, SIGMA)
+    result = denoise(noisy + faults)
+    assert result.replaced[loud][faults[loud] != 0].mean() > 0.95
+    assert decibels_lost(result.cube, denoise(noisy).cube, CLEAN) < 0.5
+
+
 def test_noise_that_grows_with_the_signal_is_found():
     clean = CLEAN * np.linspace(0.1, 2, ROWS)[:, None, None]
     noisy = np.random.default_rng(8).poisson(500 * clean) / 500

@@ -25,10 +25,11 @@ from clearcube.methods.auto.sweep import Sweep, sweep
 
 def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
     """The model of a sample on the host, or None if it has too few pixels that hold noise."""
-    step, candidates = read_levels(strip.values, strip.missing)
+    (step, candidates), ceiling = together(
+        partial(read_levels, strip.values, strip.missing), partial(find_ceiling, strip.values, request.units)
+    )
     if strip.values[..., 0].size < c.FEWEST_JUDGES:
         candidates = candidates[:0]
-    ceiling = find_ceiling(strip.values, request.units)
     sample = TileSample.of(strip, request.tile_rows, candidates, ceiling)
     if sample.valid.sum() < c.FEWEST_PIXELS:
         return None

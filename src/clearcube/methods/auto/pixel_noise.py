@@ -7,7 +7,8 @@ from operator import mul
 import numpy as np
 from scipy import fft
 
-from clearcube.engine.arrays import Array, bounded, namespace
+from clearcube.engine.arrays import Array, band_matmul, bounded, namespace
+from clearcube.engine.threads import by_blocks
 from clearcube.linalg.medians import robust_spread
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.prior.patches import mirrored
@@ -119,8 +120,8 @@ def noise_images(subspace: Subspace, centred: np.ndarray, strongest: int, channe
     probes = (band * channels // band.size == np.arange(channels)) * signs / subspace.noise.sigma[:, None]
     probes -= subspace.analysis[:, :strongest] @ (subspace.synthesis[:strongest] @ probes)
     probes /= np.sqrt(np.sum(probes * (subspace.noise.covariance @ probes), axis=0) + 1e-30)
-    images = centred.reshape(-1, band.size) @ probes.astype(np.float32)
-    return images.clip(-c.NOISE_CLIP, c.NOISE_CLIP).reshape(*centred.shape[:2], channels)
+    probes = probes.astype(np.float32)
+    return by_blocks(lambda part: (band_matmul(part, probes).clip(-c.NOISE_CLIP, c.NOISE_CLIP),), centred)[0]
 
 
 def autocorrelation(noise: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
 """One sweep of the fit: stripes, faults, the noise across the image, then the subspace."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from clearcube.engine.arrays import any_of
+from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, fault_rate, learn_mixture, wild
 from clearcube.methods.auto.gaps import impute
@@ -171,9 +172,13 @@ def _pardon(seen: Projection, valid: np.ndarray) -> bool:
     places, faults, measured = seen.repaired.places, seen.repaired.faults, seen.repaired.measured
     strays = (measured - take_pixels(seen.spectra, places)).clip(-c.WILD, c.WILD)
     strays *= faults & valid.ravel()[places, None]
-    scene = np.insert(seen.coefficients, 0, 1, axis=2) * valid[..., None]
-    table = scene.reshape(valid.size, -1)
-    moments, along = (table.T @ table).astype(np.float64), take_pixels(scene, places).T @ strays
+
+    def squares(rows: slice) -> np.ndarray:
+        scene = np.insert(seen.coefficients[rows][valid[rows]], 0, 1, axis=1)
+        return (scene.T @ scene).astype(np.float64)
+
+    moments = reduce(add, parallel_map(squares, blocks(seen.coefficients)))
+    along = np.insert(take_pixels(seen.coefficients, places), 0, 1, axis=1).T @ strays
     moments += np.diag(1e-5 * np.diag(moments) + 1e-30)
     explained = np.sum(along * np.linalg.solve(moments, along), axis=0)
     follows = explained > c.SYSTEMATIC * np.einsum("pb,pb->b", strays, strays) + 1e-30
