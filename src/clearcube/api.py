@@ -76,7 +76,8 @@ def denoise(
     device
         "cpu" or "cuda": where to compute. By default, where `cube` is.
     memory
-        The working memory besides the input and the result, in bytes or as in "2GB". By default 1 GB.
+        The working memory besides the input and the result, in bytes or as in "2GB". By default 1 GB, or a
+        quarter of a GPU's.
     progress
         Called with the share of the work that is done, from 0 to 1. A lazy result does not call it.
     **options

@@ -18,6 +18,7 @@ from clearcube.simulate import add_noise
 
 DEVICE = array_api_strict.Device("device1")
 StrictArray = type(array_api_strict.asarray(0))
+VALUE_BYTES = STRIP_BYTES + METHOD.working_bytes + GPU_BYTES
 LOOKS = ("__bool__", "__int__", "__float__", "__index__", "__dlpack__")
 
 
@@ -86,16 +87,13 @@ def test_a_strip_with_faults_in_every_pixel_keeps_to_its_share_of_the_budget():
     plan.apply(strip, slice(0, 64), array_api_strict.empty_like(strip.stored))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < noisy.size * (STRIP_BYTES + METHOD.working_bytes + GPU_BYTES)
+    assert peak < noisy.size * VALUE_BYTES
 
 
 @pytest.mark.parametrize(("memory", "card"), [(None, 4 << 30), (None, 80 << 30), (2 << 30, 80 << 30)])
 def test_a_gpu_gets_strips_as_tall_as_its_budget_allows(memory, card):
     layout, budget = lay_out((4000, 1000, 200), METHOD, memory, gpu_memory=card), memory or card / 4
-    held = (
-        layout.ahead * layout.strips[0].stop * 1000 * 200 * (STRIP_BYTES + METHOD.working_bytes + GPU_BYTES)
-    )
-    assert budget / 3 < held < budget
+    assert budget / 3 < layout.ahead * layout.strips[0].stop * 1000 * 200 * VALUE_BYTES < budget
 
 
 @pytest.mark.skipif(threads.CORES < 2, reason="needs a second thread")

@@ -20,7 +20,9 @@ band_axis = click.option(
     help="Which axis of the stored array holds the bands (0, 1 or 2), if the file does not say.",
 )
 memory = click.option(
-    "--memory", metavar="SIZE", help="Working memory, such as 512MB or 4GB.  [default: 1GB]"
+    "--memory",
+    metavar="SIZE",
+    help="Working memory, such as 512MB or 4GB.  [default: 1GB, or a quarter of a GPU's]",
 )
 
 
