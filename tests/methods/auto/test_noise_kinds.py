@@ -179,6 +179,23 @@ def test_impulses_are_repaired_where_the_noise_is_loud(loud):
     assert decibels_lost(result.cube, denoise(noisy).cube, CLEAN) < 0.5
 
 
+ROW, COL = np.indices((ROWS, COLS))
+
+
+@pytest.mark.parametrize("fault", ["stripes", "dead lines"])
+@pytest.mark.parametrize(
+    "hidden", [ROW < 0.6 * ROWS, np.hypot(ROW - 5, COL - 20) < 36], ids=["border", "cloud"]
+)
+def test_lines_with_one_end_hidden_are_mended(hidden, fault):
+    rng = np.random.default_rng(14)
+    struck = rng.random((COLS, BANDS)) < (0.1 if fault == "stripes" else 0.01)
+    noisy = np.where(
+        struck, NOISY + rng.normal(0, 4 * SIGMA, struck.shape) if fault == "stripes" else 0, NOISY
+    )
+    found, expected = (denoise(cube, mask=hidden).cube[~hidden] for cube in (noisy, NOISY))
+    assert decibels_lost(found, expected, CLEAN[~hidden]) < 1
+
+
 def test_noise_that_grows_with_the_signal_is_found():
     clean = CLEAN * np.linspace(0.1, 2, ROWS)[:, None, None]
     noisy = np.random.default_rng(8).poisson(500 * clean) / 500

@@ -9,12 +9,13 @@ from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.engine.threads import blocks
 
 
-def take_pixels(image: Array, places: np.ndarray) -> Array:
-    """(*places.shape, channels) of a (rows, cols, channels) image."""
+def take_pixels(image: Array, places: Array) -> Array:
+    """(*places.shape, channels) of a (rows, cols, channels) image. These places may be on its device."""
     xp, channels = namespace(image), image.shape[2]
     if xp is np and not image.flags.c_contiguous:
         return image[np.divmod(places, image.shape[1])]
-    taken = xp.take(xp.reshape(image, (-1, channels)), asarray_like(image, places.ravel()), axis=0)
+    flat = xp.reshape(xp.asarray(places, device=image.device), (-1,))
+    taken = xp.take(xp.reshape(image, (-1, channels)), flat, axis=0)
     return xp.reshape(taken, (*places.shape, channels))
 
 

@@ -6,6 +6,7 @@ from clearcube.engine.arrays import Array, any_of, asarray_like, bounded, namesp
 from clearcube.engine.reductions import band_any, band_count, pixel_count
 from clearcube.engine.units import Units
 from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.scatter import take_pixels
 
 
 def read_levels(values: np.ndarray, missing: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -74,19 +75,33 @@ def find_dead_lines(values: Array, missing: Array | None) -> Array | None:
     def count(pairs: Array) -> Array:
         return xp.astype(xp.sum(xp.astype(pairs, xp.int8), axis=0, dtype=xp.int8), xp.float32)
 
+    held = None if missing is None else band_any(~missing)
     for axis in axes:
-        probes = asarray_like(values, np.linspace(0, values.shape[axis] - 1, c.DEAD_LENGTH).astype(np.intp))
-        seen = xp.moveaxis(xp.take(values, probes, axis=axis), axis, 0)
+        places = _probes(values, held, axis)
+        seen = take_pixels(values, places)
         same, pairs = seen[1:, ...] == seen[:-1, ...], c.DEAD_LENGTH - 1.0
         if missing is not None:
-            there = xp.moveaxis(~xp.take(missing, probes, axis=axis), axis, 0)
-            both = there[1:, ...] & there[:-1, ...]
+            there = ~take_pixels(missing, places)
+            both = there[1:, ...] & there[:-1, ...] & (places[1:, :] != places[:-1, :])[..., None]
             same, pairs = same & both, bounded(count(both), c.DEAD_LENGTH / 2)
         shares.append(count(same) / pairs)
     for axis, share in zip(axes, to_host_together(*shares) if axes else (), strict=True):
         if (dead := _dead(share)).any():
             found = any_of(found, asarray_like(values, np.expand_dims(dead, axis)))
     return None if found is None else xp.broadcast_to(found, values.shape)
+
+
+def _probes(values: Array, held: Array | None, axis: int) -> Array:
+    """(probes, lines): flat places along each line, spread over its pixels that are `held`, if not all."""
+    xp, cols = namespace(values), values.shape[1]
+    probe, lines = np.arange(c.DEAD_LENGTH)[:, None], asarray_like(values, np.arange(values.shape[1 - axis]))
+    if held is None:
+        along = asarray_like(values, probe * (values.shape[axis] - 1) // (c.DEAD_LENGTH - 1))
+    else:
+        rank = xp.cumulative_sum(xp.astype(held.T if axis else held, xp.int32), axis=0)
+        wanted = asarray_like(values, probe) * (rank[-1, :] - 1) // (c.DEAD_LENGTH - 1)
+        along = xp.count_nonzero(rank[:-1, :] <= wanted[:, None, :], axis=1)
+    return lines * cols + along if axis else along * cols + lines
 
 
 def _dead(repeats: np.ndarray) -> np.ndarray:

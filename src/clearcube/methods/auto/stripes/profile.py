@@ -10,6 +10,7 @@ from clearcube.engine.arrays import (
     asarray_like,
     band_matmul,
     bounded,
+    masked,
     namespace,
     to_host_together,
     zeros,
@@ -81,7 +82,7 @@ def sum_lines(
             (spectra,) = update_rows(band_any(unknown), filled, (spectra,), unknown)
             present = xp.reshape(~unknown, shape)
             weight *= xp.astype(band_any(present), values.dtype)[:, None, :]
-            present = xp.astype(present, values.dtype)
+            present, half = xp.astype(present, values.dtype), _halves(weight)
         spectra = xp.reshape(spectra, shape)
         coefficients = subspace.project(spectra)
         residual = band_matmul(coefficients, -synthesis)
@@ -133,6 +134,13 @@ def sum_lines(
     within = reduce(add, parallel_map(of_lines, cuts))
     sums, within = to_host_together(found, within)
     return Profile._make([*sums, within])
+
+
+def _halves(there: Array) -> Array:
+    """(lines, 2, pixels): the halves of what each line holds, since a border or a cloud may hide one end."""
+    xp, rank = namespace(there), namespace(there).cumulative_sum(there, axis=2)
+    first = masked(there, 2 * rank <= rank[:, :, -1:])
+    return xp.concat([first, there - first], axis=1)
 
 
 def _mean(values: Array, weight: Array) -> Array:
