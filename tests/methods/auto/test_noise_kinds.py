@@ -196,6 +196,15 @@ def test_lines_with_one_end_hidden_are_mended(hidden, fault):
     assert decibels_lost(found, expected, CLEAN[~hidden]) < 1
 
 
+def test_hot_values_are_repaired_where_one_detector_has_no_data():
+    clean = landscape(materials=10)
+    missing = (COL < 15)[..., None] & (np.arange(BANDS) >= BANDS // 2)
+    hot = (np.random.default_rng(15).random(clean.shape) < 0.003) & ~missing
+    result = denoise(with_noise(clean, SIGMA / 10) + 20 * hot, mask=missing)
+    assert result.replaced[hot].all()
+    assert np.abs(result.cube - clean)[hot].max() < SIGMA
+
+
 def test_noise_that_grows_with_the_signal_is_found():
     clean = CLEAN * np.linspace(0.1, 2, ROWS)[:, None, None]
     noisy = np.random.default_rng(8).poisson(500 * clean) / 500

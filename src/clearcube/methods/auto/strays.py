@@ -21,7 +21,9 @@ def find_faults(
 ) -> tuple[Array, Array, Array]:
     """The faults of (pixels, bands) centred spectra, the spectra with these and the gaps imputed, and the
     discrepancies that are left."""
-    search, unknown = _Search(subspace, mixture, spectra), any_of(wild(spectra), gaps)
+    search = _Search(subspace, mixture, spectra)
+    # Gaps that were filled from a wild value are wild too, and would hide it.
+    unknown = wild(spectra) if gaps is None else wild(masked(spectra, ~gaps)) | gaps
     filled, discrepancy = impute(subspace, spectra, unknown)
     if subspace.noise.lags.size:
         # Two faults in nearby bands echo loudest in a third. The plain residual shows the true ones.
