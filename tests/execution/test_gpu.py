@@ -8,6 +8,7 @@ from planted_scene import read, save_envi
 
 from clearcube import denoise, fit, metrics
 from clearcube.cli import main
+from clearcube.engine import layout
 from clearcube.simulate import add_noise
 from clearcube.simulate.cases import CASES, PHOTO_CASES
 
@@ -17,6 +18,12 @@ pytestmark = pytest.mark.skipif(not cupy.cuda.is_available(), reason="needs a GP
 CLEAN = landscape(120, 96, 60).astype(np.float32)
 NOISY = with_noise(CLEAN).astype(np.float32)
 STRIPS = "12MB"
+
+
+@pytest.fixture(autouse=True)
+def same_strips(monkeypatch):
+    """A tight budget would give the GPU shorter strips than the CPU, and with them another sample."""
+    monkeypatch.setattr(layout, "GPU_BYTES", 0)
 
 
 def assert_alike(found, expected, clean=CLEAN):

@@ -22,6 +22,8 @@ CORES = os.process_cpu_count() or 1
 # A few float32 blocks of this size stay in a core's cache; a GPU wants all that it can get.
 HOST_BLOCK_VALUES = 3 << 17
 DEVICE_BLOCK_VALUES = 1 << 27
+# Beyond so many, blocks grow up to twofold: on many cores, each NumPy call queues for the interpreter.
+ENOUGH_BLOCKS = 16
 # Just under the largest block that glibc adapts to; see `_pool`.
 ALLOCATOR_HINT = 31 << 20
 
@@ -172,6 +174,8 @@ def blocks(array: Array, *, values_each: int | None = None) -> list[slice]:
     length = array.shape[0]
     values = array.size if values_each is None else length * values_each
     count = -(-values // (HOST_BLOCK_VALUES if isinstance(array, np.ndarray) else DEVICE_BLOCK_VALUES))
+    if isinstance(array, np.ndarray) and count > ENOUGH_BLOCKS:
+        count = max(ENOUGH_BLOCKS, -(-count // 2))
     return even_slices(length, max(1, min(length, count)))
 
 

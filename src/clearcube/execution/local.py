@@ -78,7 +78,8 @@ class LocalJob:
 
     def each(self, row_pass: RowPass, shared: Any) -> Generator[Any]:
         work = ((self._read(row_pass.rows(run, shared)), run, shared) for run in row_pass.runs)
-        ahead = min(self.layout.ahead, len(row_pass.runs))
+        # On a device there is no reading to overlap, and threads would only queue for the interpreter.
+        ahead = min(self.layout.ahead, len(row_pass.runs)) if namespace(self.scene.empty) is np else 1
         with closing(in_order(lambda arguments: row_pass(*arguments), work, ahead=ahead)) as outcomes:
             for left in reversed(range(len(row_pass.runs))):
                 yield next(outcomes)
