@@ -36,7 +36,7 @@ def extremes(values: Array) -> tuple[Array, Array]:
     xp = namespace(values)
 
     def of_rows(rows: slice) -> tuple[Array, Array]:
-        # CuPy reduces a view with gaps on one of its processors, a hundred times as slowly as a copy.
+        # CuPy reduces a strided view far more slowly than a copy of it.
         part = values[rows, ...] if xp is np else xp.reshape(values[rows, ...], (-1,))
         return xp.min(part), xp.max(part)
 

@@ -173,8 +173,9 @@ def blocks(array: Array, *, values_each: int | None = None) -> list[slice]:
     """
     length = array.shape[0]
     values = array.size if values_each is None else length * values_each
-    count = -(-values // (HOST_BLOCK_VALUES if isinstance(array, np.ndarray) else DEVICE_BLOCK_VALUES))
-    if isinstance(array, np.ndarray) and count > ENOUGH_BLOCKS:
+    on_host = isinstance(array, np.ndarray)
+    count = -(-values // (HOST_BLOCK_VALUES if on_host else DEVICE_BLOCK_VALUES))
+    if on_host and count > ENOUGH_BLOCKS:
         count = max(ENOUGH_BLOCKS, -(-count // 2))
     return even_slices(length, max(1, min(length, count)))
 
