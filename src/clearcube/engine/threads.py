@@ -177,6 +177,8 @@ def blocks(array: Array, *, values_each: int | None = None) -> list[slice]:
     count = -(-values // (HOST_BLOCK_VALUES if on_host else DEVICE_BLOCK_VALUES))
     if on_host and count > ENOUGH_BLOCKS:
         count = max(ENOUGH_BLOCKS, -(-count // 2))
+    if on_host and count > 1:
+        count += count % 2  # an odd block would leave one of two cores idle
     return even_slices(length, max(1, min(length, count)))
 
 

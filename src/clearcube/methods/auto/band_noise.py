@@ -128,7 +128,7 @@ def learn_band_noise(
     # With many pixels the edge is so low that a small error in the lags passes it.
     if not explained and shared.above(c.CLEAR_EDGE) > (1 - c.EXPLAINED_WHITE) * found.above(c.CLEAR_EDGE):
         return found
-    return _factor_analysis(covariance, samples, shared.noise)
+    return _factor_analysis(covariance, samples, shared.noise, c.FACTOR_ROUNDS if earlier else 2)
 
 
 def _factor_analysis(
