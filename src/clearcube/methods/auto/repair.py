@@ -23,7 +23,7 @@ from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, wild
 from clearcube.methods.auto.gaps import impute
 from clearcube.methods.auto.pixel_noise import NEIGHBOURS, neighbour_medians, roughness
-from clearcube.methods.auto.scatter import pixel_blocks, put_pixels, take_pixels, update_rows
+from clearcube.methods.auto.scatter import pixel_blocks, put_pixels, put_rows, take_pixels, update_rows
 from clearcube.methods.auto.strays import find_faults
 from clearcube.methods.auto.subspace import Subspace
 
@@ -216,19 +216,17 @@ def _lost(subspace: Subspace, unknown: Array) -> Array:
 
 def _solid(flags: Array, places: np.ndarray, shape: tuple[int, int], mixture: FaultMixture) -> Array:
     """The flags of the pixels at `places` that fill a 3 × 3 block in one band, beyond chance."""
-    xp, slots = namespace(flags), np.full((shape[0] + 4, shape[1] + 4), -1)
+    xp, slots = namespace(flags), np.full((shape[0] + 2, shape[1] + 2), -1)
     row, col = np.divmod(places, shape[1])
-    slots[row + 2, col + 2] = np.arange(places.size)
-    block = np.stack([slots[row + 2 + i, col + 2 + j] for i, j in np.ndindex(3, 3)])
+    slots[row, col] = np.arange(places.size)
+    block = np.stack([slots[row + i, col + j] for i, j in np.ndindex(3, 3)])
     corners = np.flatnonzero((block >= 0).all(axis=0))
     if not corners.size:
         return xp.zeros_like(flags)
     strays = asarray_like(flags, mixture.rate**9 < c.CHANCE / 10)
     for members in block[:, corners]:
         strays = strays & xp.take(flags, asarray_like(flags, members), axis=0)
-    solid, found = xp.concat([strays, xp.zeros_like(flags[:1, :])]), xp.zeros_like(flags)
-    slots[...] = corners.size
-    slots[row[corners] + 2, col[corners] + 2] = np.arange(corners.size)
-    for i, j in np.ndindex(3, 3):
-        found |= xp.take(solid, asarray_like(flags, slots[row + i, col + j]), axis=0)
+    found = xp.zeros_like(flags)
+    for members in block[:, corners]:
+        put_rows(found, members, strays | xp.take(found, asarray_like(flags, members), axis=0))
     return found

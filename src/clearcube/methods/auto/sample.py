@@ -9,6 +9,7 @@ from clearcube.engine.arrays import union_masks
 from clearcube.engine.contract import Strip
 from clearcube.engine.reductions import band_count, pixel_count
 from clearcube.methods.auto import constants as c
+from clearcube.methods.auto.scatter import take_pixels
 from clearcube.methods.auto.sensor import (
     at_levels,
     find_dead_lines,
@@ -65,9 +66,10 @@ class TileSample:
         return self.valid.sum() - gaps
 
     def probe(self, cube: np.ndarray | None) -> np.ndarray:
-        """(places, bands) of a cube or of a mask."""
-        shape = (self.places.size, self.values.shape[2])
-        return np.zeros(shape, bool) if cube is None else cube.reshape(-1, shape[1])[self.places]
+        """(places, channels) of an image or of a mask."""
+        if cube is None:
+            return np.zeros((self.places.size, self.values.shape[2]), bool)
+        return take_pixels(cube, self.places)
 
     def tiled(self, image: np.ndarray) -> np.ndarray:
         """With the tiles on a first axis."""

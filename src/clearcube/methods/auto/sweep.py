@@ -159,7 +159,7 @@ def _learn_noise(
     pixels = learn_pixel_noise(rough, np.stack([roughness(half) for half in halves], axis=1), sample.places)
     scale = pixels.scales(rough)[0]
     noise = noise_images(subspace, seen.spectra, subspace.rank, c.CORRELATION_CHANNELS) / scale[..., None]
-    noise /= noise[valid].std(axis=0) + 1e-30
+    noise /= sample.probe(noise).std(axis=0) + 1e-30
     return NoiseFit(
         mixture, seen, pixels, scale, autocorrelation(sample.tiled(noise), sample.tiled(valid)), pardoned
     )
@@ -174,7 +174,8 @@ def _pardon(seen: Projection, valid: np.ndarray) -> bool:
     strays *= faults & valid.ravel()[places, None]
 
     def squares(rows: slice) -> np.ndarray:
-        scene = np.insert(seen.coefficients[rows][valid[rows]], 0, 1, axis=1)
+        counted = valid[rows, :, None]
+        scene = np.concatenate([counted, seen.coefficients[rows] * counted], axis=2).reshape(counted.size, -1)
         return (scene.T @ scene).astype(np.float64)
 
     moments = reduce(add, parallel_map(squares, blocks(seen.coefficients)))

@@ -41,10 +41,9 @@ def learn_classes(
     patches: np.ndarray, whiten: np.ndarray, noise: float, count: int, components: int, steps: int, size: int
 ) -> PatchClasses:
     """EM on shuffled patches, `size` at a time, whose noise `whiten` makes white with variance `noise`."""
-    first = patches[:size]
-    mean = first.mean(axis=0)
-    white = (first - mean) @ whiten.T
-    values, vectors = descending_eigen(white.T @ white / len(white))
+    mean = patches[:size].mean(axis=0)
+    first = patches[:size] - mean
+    values, vectors = descending_eigen(whiten @ (first.T @ first / len(first)) @ whiten)
     values = np.maximum(values[:components], noise)
     probes = whiten.T @ vectors[:, :components] / np.sqrt(values)
     points = patches @ probes - mean @ probes

@@ -53,7 +53,7 @@ def learn_prior(
             blocks(patches),
         )
     )
-    used = np.unique(shares.argmax(axis=0))
+    used = np.flatnonzero((shares == shares.max(axis=0)).any(axis=1))
 
     def fit(label: int) -> PatchGaussian:
         members = np.flatnonzero(shares[label] >= min(c.LEAST_SHARE, 1 / (count + 1)))
@@ -64,7 +64,8 @@ def learn_prior(
         (each.analysis * each.synthesis.T) @ (each.signal / (each.signal + level)) + each.unseen
         for each in gaussians
     ]
-    pixels, precision = images[*corners], 1 / scale[*corners] ** 2
+    places = np.ravel_multi_index(corners, scale.shape)
+    pixels, precision = images.reshape(scale.size, -1).take(places, axis=0), 1 / scale.take(places) ** 2
     mean = precision @ pixels / precision.sum()
     excess = precision @ (pixels - mean) ** 2 / len(pixels) - 1
     return PatchPrior(
