@@ -321,3 +321,30 @@ def test_many_impulses_of_very_different_sizes_are_all_repaired():
     result = denoise(quiet + struck * sizes)
     assert result.replaced[struck].mean() > 0.99
     assert rms(result.cube - CLEAN) < SIGMA / 40
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bands_that_are_full_of_impulses_make_no_component_in_a_quiet_scene(seed):
+    rng, clean = np.random.default_rng(seed), landscape(materials=10)
+    quiet = with_noise(clean, SIGMA / 40)
+    struck = rng.random(clean.shape) < 0.16 * (rng.random(BANDS) < 0.15)
+    result = denoise(np.where(struck, rng.random(clean.shape), quiet))
+    assert np.abs(result.cube - clean).max() < SIGMA
+    assert decibels_lost(result.cube, denoise(quiet).cube, clean) < 1
+
+
+def test_a_few_hot_values_do_not_hide_that_bands_share_their_noise():
+    rng = np.random.default_rng(3)
+    noisy = CLEAN + 0.003 * ndimage.gaussian_filter1d(rng.normal(size=CLEAN.shape), 0.8, axis=2)
+    result = denoise(noisy + 0.8 * (rng.random(CLEAN.shape) < 5e-4))
+    assert decibels_lost(result.cube, denoise(noisy).cube, CLEAN) < 0.5
+
+
+def test_a_spike_is_repaired_in_a_very_bright_pixel():
+    clean = CLEAN.copy()
+    clean[20, 30] *= 5
+    noisy = with_noise(clean, SIGMA / 10)
+    noisy[20, 30, 17] += 1
+    result = denoise(noisy)
+    assert np.flatnonzero(result.replaced[20, 30]).tolist() == [17]
+    assert result.cube[20, 30] == pytest.approx(clean[20, 30], abs=SIGMA)

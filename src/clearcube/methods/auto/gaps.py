@@ -2,7 +2,9 @@
 
 from functools import partial
 
-from clearcube.engine.arrays import Array, asarray_like, bounded, masked, namespace
+import numpy as np
+
+from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, masked, namespace
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.scatter import update_rows
 from clearcube.methods.auto.subspace import Subspace
@@ -49,3 +51,10 @@ def refine(
     direction = masked(discrepancy, unknown)
     left, first = xp.vecdot(direction, direction), partial(descend, steps)
     return update_rows(left > c.IMPUTE_TOLERANCE, first, (filled, discrepancy), direction, left, unknown)
+
+
+def lost_shares(subspace: Subspace, unknown: Array) -> Array:
+    """(pixels, 2): the unknown values' share of the information on the coefficients, and of the bands."""
+    xp, leverage = namespace(unknown), subspace.leverage
+    shares = np.stack([leverage / leverage.sum(), np.full(leverage.size, 1 / leverage.size)], axis=1)
+    return band_matmul(xp.astype(unknown, xp.float32), shares)

@@ -8,22 +8,21 @@ import numpy as np
 
 from clearcube.engine.arrays import (
     Array,
-    any_of,
     asarray_like,
-    assign,
     band_matmul,
     bounded,
     namespace,
     to_host,
     zeros,
 )
-from clearcube.engine.reductions import band_any, band_count, band_max, pixel_count
+from clearcube.engine.reductions import band_any, band_max, pixel_count
 from clearcube.engine.threads import by_blocks, parallel_map
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.faults import FaultMixture, wild
-from clearcube.methods.auto.gaps import impute
+from clearcube.methods.auto.faults import FaultMixture
+from clearcube.methods.auto.gaps import impute, lost_shares
 from clearcube.methods.auto.pixel_noise import NEIGHBOURS, neighbour_medians, roughness
-from clearcube.methods.auto.scatter import pixel_blocks, put_pixels, put_rows, take_pixels, update_rows
+from clearcube.methods.auto.rare import settle, solid_flags
+from clearcube.methods.auto.scatter import pixel_blocks, put_pixels, take_pixels
 from clearcube.methods.auto.strays import find_faults
 from clearcube.methods.auto.subspace import Subspace
 
@@ -69,6 +68,13 @@ class Projection:
             return np.zeros(self.spectra.shape[2])
         return pixel_count(self.repaired.faults[among.ravel()[self.repaired.places]])
 
+    def fault_power(self, subspace: Subspace) -> float:
+        """The mean square of what was taken out of the values, in units of the noise's."""
+        if self.repaired is None:
+            return 0.0
+        removed = self.repaired.measured - take_pixels(self.spectra, self.repaired.places)
+        return float(np.einsum("pb,pb->b", removed, removed) @ subspace.noise.sigma**-2 / self.spectra.size)
+
     def observations(self, subspace: Subspace, scale: Array) -> tuple[Array, Array]:
         """The coefficients as the scene's plus noise, and that noise's scale.
 
@@ -109,11 +115,12 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     if places.size:
         spectra, holes = take_pixels(centred, places), None if gaps is None else take_pixels(gaps, places)
         flags, filled, discrepancy = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
-        solid = _solid(flags, places, rough.shape, mixture)
+        solid = solid_flags(flags, places, rough.shape, mixture)
         put_pixels(rough, places, roughness(discrepancy))
         level = _noise_around(rough / float(np.mean(mixture.core**2)), places)
-        settle = partial(_settle, subspace, mixture)
-        *settled, faults, rare = by_blocks(settle, spectra, holes, flags, filled, discrepancy, solid, level)
+        *settled, faults, rare = by_blocks(
+            partial(settle, subspace, mixture), spectra, holes, flags, filled, discrepancy, solid, level
+        )
         for whole, part in zip((centred, coefficients, rough, lost), (filled, *settled), strict=True):
             put_pixels(whole, places, part)
         repaired = Repaired(places, spectra, faults, rare)
@@ -132,7 +139,7 @@ def _fill_gaps(subspace: Subspace, centred: Array, gaps: Array, lost: Array) -> 
         own = places[some]
         holes = take_pixels(gaps, own)
         put_pixels(centred, own, impute(subspace, take_pixels(centred, own), holes)[0])
-        put_pixels(lost, own, _lost(subspace, holes))
+        put_pixels(lost, own, lost_shares(subspace, holes))
 
     if places.size:
         parallel_map(fill, pixel_blocks(centred, places.size))
@@ -145,88 +152,3 @@ def _noise_around(rough: Array, places: np.ndarray) -> Array:
     near, far = (neighbour_medians(rough, NEIGHBOURS[:2], step) for step in (1, c.OBJECT_SIDE))
     level = xp.maximum(*map(xp.minimum, near, far, strict=True))
     return bounded(take_pixels(level[..., None], places)[:, 0], 1.0)
-
-
-def _settle(
-    subspace: Subspace,
-    mixture: FaultMixture,
-    spectra: Array,
-    holes: Array | None,
-    flags: Array,
-    filled: Array,
-    discrepancy: Array,
-    solid: Array,
-    level: Array,
-) -> tuple[Array, ...]:
-    """Put back into `filled` the flagged values that are scene, in pixels whose noise has this variance.
-
-    Returns the pixels' coefficients, their roughness, what they have `_lost`, the faults and those values.
-    """
-    xp, bands = namespace(spectra), spectra.shape[1]
-    coefficients, count = subspace.project(filled), band_count(flags)
-    # What neighbours continue, or what takes more bands than independent faults would, is scene.
-    doubtful = count > mixture.most_in_a_pixel
-    # Nor is there evidence in a pixel that has no bands to spare, or is not otherwise ordinary.
-    doubtful |= (
-        bands - subspace.rank - count - (0 if holes is None else band_count(holes)) < c.SPARE_WITNESSES
-    )
-    power = band_matmul(discrepancy**2, mixture.core[:, None] ** -2)[:, 0]
-    doubtful |= power > c.ORDINARY_PIXEL * bands * level
-    doubtful |= subspace.distance(coefficients)[:, 0] > c.RARE_DISTANCE * subspace.signal.size
-    (rare,) = update_rows(
-        count > c.WIDEST_IMPULSE,
-        lambda rare, flags: (rare | mixture.improbable_runs(flags),),
-        (flags & doubtful[:, None],),
-        flags,
-    )
-
-    def put_back(
-        rare: Array, filled: Array, _: Array, __: Array, spectra: Array, holes: Array | None, solid: Array
-    ) -> tuple[Array, ...]:
-        rare = solid | (rare & ~_spikes(spectra if holes is None else xp.where(holes, filled, spectra)))
-        assign(filled, spectra, where=rare)
-        coefficients = subspace.project(filled)
-        return rare, filled, coefficients, subspace.discrepancy(filled, coefficients)
-
-    state = (rare, filled, coefficients, discrepancy)
-    rare, _, coefficients, discrepancy = update_rows(
-        band_any(rare | solid), put_back, state, spectra, holes, solid
-    )
-    flags = flags & ~rare
-    return coefficients, roughness(discrepancy), _lost(subspace, any_of(flags, holes)), flags, rare
-
-
-def _spikes(spectra: Array) -> Array:
-    """The one or two wild values of a pixel that tower over the bands beside them, whatever its material."""
-    xp, size = namespace(spectra), abs(spectra)
-    framed = xp.concat([0 * size[:, :2], size, 0 * size[:, :2]], axis=1)
-    beside = xp.maximum(
-        xp.minimum(framed[:, 1:-3], framed[:, 3:-1]), xp.maximum(framed[:, :-4], framed[:, 4:])
-    )
-    spikes = wild(spectra) & (size > c.WILD * beside)
-    return spikes & (band_count(spikes)[:, None] <= c.WIDEST_IMPULSE)
-
-
-def _lost(subspace: Subspace, unknown: Array) -> Array:
-    """(pixels, 2): the unknown values' share of the information on the coefficients, and of the bands."""
-    xp, leverage = namespace(unknown), subspace.leverage
-    shares = np.stack([leverage / leverage.sum(), np.full(leverage.size, 1 / leverage.size)], axis=1)
-    return band_matmul(xp.astype(unknown, xp.float32), shares)
-
-
-def _solid(flags: Array, places: np.ndarray, shape: tuple[int, int], mixture: FaultMixture) -> Array:
-    """The flags of the pixels at `places` that fill a 3 × 3 block in one band, beyond chance."""
-    xp, slots = namespace(flags), np.full((shape[0] + 2, shape[1] + 2), -1)
-    row, col = np.divmod(places, shape[1])
-    slots[row, col] = np.arange(places.size)
-    block = np.stack([slots[row + i, col + j] for i, j in np.ndindex(3, 3)])
-    corners = np.flatnonzero((block >= 0).all(axis=0))
-    if not corners.size:
-        return xp.zeros_like(flags)
-    strays = asarray_like(flags, mixture.rate**9 < c.CHANCE / 10)
-    for members in block[:, corners]:
-        strays = strays & xp.take(flags, asarray_like(flags, members), axis=0)
-    found = xp.zeros_like(flags)
-    for members in block[:, corners]:
-        put_rows(found, members, strays | xp.take(found, asarray_like(flags, members), axis=0))
-    return found

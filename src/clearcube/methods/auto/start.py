@@ -5,7 +5,7 @@ import numpy as np
 from clearcube.engine.arrays import band_matmul
 from clearcube.engine.reductions import band_any
 from clearcube.engine.threads import by_blocks
-from clearcube.linalg.medians import median_present
+from clearcube.linalg.medians import median_present, robust_spread
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise, learn_band_noise
@@ -57,19 +57,26 @@ def confirmed_levels(sample: TileSample, subspace: Subspace) -> np.ndarray:
 def without_strays(centred: np.ndarray, sample: TileSample) -> np.ndarray:
     """With a few robust principal components in place of the values that stray far from them."""
     values, gaps = sample.probe(centred).clip(-c.WILD, c.WILD), sample.probe(sample.gaps)
-    filled, spread = values * ~gaps, np.ones(values.shape[1], np.float32)
+    filled, scatter = values * ~gaps, np.ones(values.shape[1], np.float32)
     for rank in np.minimum(c.ROBUST_RANKS, max(values.shape[1] // 6, 1)):
-        mean, unit = filled.mean(axis=0), spread
+        # Weighed by all their scatter, bands with many strays have little say and leak little into the fit.
+        mean, unit = filled.mean(axis=0), scatter
         white = (filled - mean) / unit
         basis = descending_eigen(white.T @ white)[1][:, :rank]
         fit = white @ basis @ (basis.T * unit) + mean
-        spread = np.maximum(median_present((np.abs(values - fit) * ~gaps).T, ~gaps.T) * 1.4826, c.QUIETEST)
-        filled = np.where(gaps | (np.abs(values - fit) > c.CORE_REACH * spread), fit, values)
+        sizes = np.abs(values - fit) * ~gaps
+        spread = np.maximum(median_present(sizes.T, ~gaps.T) * 1.4826, c.QUIETEST)
+        scatter = np.maximum(np.sqrt(np.einsum("pb,pb->b", sizes, sizes) / len(sizes)), spread)
+        # A band that has a component to itself only seems to fit.
+        scatter /= np.maximum(1 - np.vecdot(basis, basis), 0.01)
+        # A material that so few components cannot fit misses in all its bands.
+        reach = c.CORE_REACH * spread * np.maximum(robust_spread(sizes / spread, axis=1), 1)[:, None]
+        filled = np.where(gaps | (sizes > reach), fit, values)
 
     def cleaned(values: np.ndarray, gaps: np.ndarray | None) -> tuple[np.ndarray]:
         values = values.clip(-c.WILD, c.WILD) - mean
         filled = values if gaps is None else values * ~gaps
-        for _ in range(c.FAULT_STEPS):
+        for _ in range(c.ROBUST_ROUNDS):
             fit = band_matmul(band_matmul(filled, basis / unit[:, None]), basis.T * unit)
             strays = np.abs(values - fit) > c.CORE_REACH * spread
             filled = np.where(strays if gaps is None else strays | gaps, fit, values)

@@ -42,8 +42,6 @@ class _Search:
         self.unit = asarray_like(like, subspace.unpredictable)
         self.per_core = asarray_like(like, 1 / mixture.core)
         self.per_limit = asarray_like(like, 1 / (mixture.core * mixture.limit))
-        # Bands that share their noise echo each other's faults, which then take longer to tell apart.
-        self.steps = round(c.FAULT_STEPS * subspace.noise.echo)
 
     def pursue(self, rounds: int, filled: Array, discrepancy: Array, unknown: Array) -> State:
         """Add flags. Faults not yet found leak into every band, so the worst go first."""
@@ -56,7 +54,7 @@ class _Search:
         def take(filled: Array, discrepancy: Array, unknown: Array, excess: Array, worst: Array) -> State:
             least = self.xp.minimum(self._loudness(discrepancy, unknown), c.WORST_FIRST**2 * worst)
             unknown |= self._beyond(excess, least, discrepancy, unknown)
-            filled, discrepancy = refine(self.subspace, self.steps, filled, discrepancy, unknown)
+            filled, discrepancy = refine(self.subspace, c.GAP_STEPS, filled, discrepancy, unknown)
             return self.pursue(rounds - 1, filled, discrepancy, unknown)
 
         worst = band_max(excess)
@@ -78,10 +76,16 @@ class _Search:
         excess = ((spectra - prediction) * (self.per_limit / self.unit)) ** 2
         if self.mixture.slope.any():
             excess /= self.mixture.variance(prediction)
+        (excess,) = update_rows(band_count(before) > 1, self._discounted, (excess,), before)
         unknown = any_of(self._beyond(excess, self._loudness(discrepancy, before), discrepancy, before), gaps)
         again = partial(self._refill, rounds - 1)
         changed = band_any(unknown != before)
         return update_rows(changed, again, (filled, discrepancy, unknown), prediction, spectra, gaps)
+
+    def _discounted(self, excess: Array, unknown: Array) -> tuple[Array]:
+        """Values that are unknown together are predicted less well, and would confirm each other."""
+        lost = band_matmul(self.xp.astype(unknown, excess.dtype), self.subspace.reliance)
+        return (excess * bounded(1 - masked(lost, unknown), c.LEAST_WITNESSED),)
 
     def _refill(
         self,
@@ -95,7 +99,7 @@ class _Search:
     ) -> State:
         filled = masked(spectra, ~unknown) + masked(prediction, unknown)
         filled, discrepancy = refine(
-            self.subspace, self.steps, filled, self.subspace.discrepancy(filled), unknown
+            self.subspace, c.GAP_STEPS, filled, self.subspace.discrepancy(filled), unknown
         )
         return self.judge(rounds, filled, discrepancy, unknown, spectra, gaps)
 

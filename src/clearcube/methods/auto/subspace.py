@@ -63,6 +63,13 @@ class Subspace:
         return np.maximum(np.diag(self.precision), least) ** -0.5
 
     @cached_property
+    def reliance(self) -> np.ndarray:
+        """(bands, bands): the share of one band's precision that is lost with another."""
+        shares = (self.precision * np.outer(self.unpredictable, self.unpredictable)) ** 2
+        np.fill_diagonal(shares, 0)
+        return shares.astype(np.float32)
+
+    @cached_property
     def leverage(self) -> np.ndarray:
         """What each band contributes to the coefficients' noise."""
         return np.sum((self.analysis * self.noise.sigma[:, None]) ** 2, axis=1)

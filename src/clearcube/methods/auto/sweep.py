@@ -56,19 +56,23 @@ def sweep(
     centred = sample.values - subspace.mean.astype(np.float32)
     stripes = _destripe(sample, contrast, state, centred)
     learn_faults = partial(_learn_faults, sample, step, state.noise)
-    mixture = learn_faults(subspace, centred)
-    faulty = mixture.rate > c.DENSE_FAULTS
+    mixture = learn_faults(subspace, centred, state.noise and state.noise.projection.faults)
     dense = bool(mixture.rate.max() > c.MISLEADING_FAULTS)
     if not state.number and (
         dense or (stripes and sample.gaps is not None and sample.gaps.mean() > c.DENSE_FAULTS / 10)
     ):
         # A subspace that has taken in faults or stripes predicts them, and would keep them alive.
-        subspace = start_subspace(
-            sample, np.where(faulty, without_strays(centred, sample), centred) if dense else centred, known
+        cleaned = (
+            np.where(mixture.rate > c.DENSE_FAULTS, without_strays(centred, sample), centred)
+            if dense
+            else centred
         )
+        subspace = start_subspace(sample, cleaned, known)
+        # Left in, the strays would leak into every band's discrepancy, and widen its core.
+        strays = abs(cleaned - centred) > np.float32(c.CORE_REACH * subspace.unpredictable)
         centred -= subspace.mean.astype(np.float32)
         subspace = replace(subspace, mean=subspace.mean + state.subspace.mean)
-        mixture = learn_faults(subspace, centred)
+        mixture = learn_faults(subspace, centred, strays)
 
     noise = _learn_noise(sample, subspace, mixture, centred)
     mixture, seen = noise.mixture, noise.projection
@@ -76,10 +80,13 @@ def sweep(
     # A pixel that is far rougher than its noise explains counts as one that is as loud.
     excess = noise.pixels.variance(seen.roughness) / (c.ROUGHEST_PIXEL * noise.scale**2)
     # Much that was removed may have hidden which kind of noise there is between bands.
+    removed = seen.fault_power(subspace)
     if state.number:
-        afresh = state.change > c.FRESH_CHANGE and imputed.mean() > c.DENSE_FAULTS / 10
+        much = imputed.mean() > c.DENSE_FAULTS / 10 or removed > c.LOUD_FLAWS
+        afresh = much and state.change > c.FRESH_CHANGE
     else:
-        afresh = dense or sum(found.power(state.subspace) for found in stripes.values()) > c.LOUD_STRIPES
+        removed += sum(found.power(state.subspace) for found in stripes.values())
+        afresh = dense or removed > c.LOUD_FLAWS
     refitted = fit_subspace(
         seen.spectra,
         subspace.mean,
@@ -117,7 +124,7 @@ def _destripe(
     for direction in state.stripes if settled or state.number > 1 else _candidates(sample, state, centred):
         found = state.stripes.get(direction)
         # Those along columns outlive the fit, and are worth a second estimate however faint.
-        faint = found and direction != COLUMNS and found.power(state.subspace) < c.LOUD_STRIPES
+        faint = found and direction != COLUMNS and found.power(state.subspace) < c.LOUD_FLAWS
         if found and (settled or faint):
             rows, cols = sample.valid.shape
             remove_stripes(found, direction.lines(rows, cols, sample.tile_rows), centred, sample.gaps)
@@ -130,11 +137,15 @@ def _destripe(
 
 
 def _learn_faults(
-    sample: TileSample, step: np.ndarray, earlier: NoiseFit | None, subspace: Subspace, centred: np.ndarray
+    sample: TileSample,
+    step: np.ndarray,
+    earlier: NoiseFit | None,
+    subspace: Subspace,
+    centred: np.ndarray,
+    faults: np.ndarray | None,
 ) -> FaultMixture:
     measured, gaps, unit = sample.probe(centred), sample.probe(sample.gaps), subspace.unpredictable
-    faults = sample.probe(earlier.projection.faults if earlier else None)
-    unknown, unit = gaps | faults | wild(measured), unit.astype(np.float32)
+    unknown, unit = gaps | sample.probe(faults) | wild(measured), unit.astype(np.float32)
     filled, discrepancy = impute(subspace, measured, unknown, c.ROUGH_STEPS)
     discrepancy *= unit
     prediction = filled - discrepancy
