@@ -5,7 +5,7 @@ import numpy as np
 from clearcube.engine.arrays import band_matmul
 from clearcube.engine.reductions import band_any
 from clearcube.engine.threads import by_blocks
-from clearcube.linalg.medians import median_present, robust_spread
+from clearcube.linalg.medians import median_present
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise, learn_band_noise
@@ -69,9 +69,7 @@ def without_strays(centred: np.ndarray, sample: TileSample) -> np.ndarray:
         scatter = np.maximum(np.sqrt(np.einsum("pb,pb->b", sizes, sizes) / len(sizes)), spread)
         # A band that has a component to itself only seems to fit.
         scatter /= np.maximum(1 - np.vecdot(basis, basis), 0.01)
-        # A material that so few components cannot fit misses in all its bands.
-        reach = c.CORE_REACH * spread * np.maximum(robust_spread(sizes / spread, axis=1), 1)[:, None]
-        filled = np.where(gaps | (sizes > reach), fit, values)
+        filled = np.where(gaps | (sizes > c.CORE_REACH * spread), fit, values)
 
     def cleaned(values: np.ndarray, gaps: np.ndarray | None) -> tuple[np.ndarray]:
         values = values.clip(-c.WILD, c.WILD) - mean

@@ -138,11 +138,29 @@ def estimate_stripes(
             hidden += loud_stripes(steps[2], hidden, np.maximum(own**2 - dense, 0).mean(axis=1), lines)
         hidden = (hidden @ synthesis).astype(np.float32) * sigma * used[:, None]
         offset, gain = offset + hidden, np.clip(gain + hidden * contrast, -c.WIDEST_GAIN, c.WIDEST_GAIN)
+    if not lines.oblique:
+        share = _borne_out(offset, mean, used)
+        offset, gain = offset * share, gain * share
     offset = offset + shared
     if not offset.any():
         return None
     placing = placing_filters(subspace, offset) if lines.oblique else None
     return LineResponse(offset.astype(np.float32), gain.astype(np.float32), placing)
+
+
+def _borne_out(offset: np.ndarray, mean: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """For each band, 1, or the share of its offsets that the lines' means show, if that is clearly less.
+
+    The other bands predict some bands badly, and that error must not be taken out of them as stripes.
+    """
+    inner = used[2:] & used[1:-1] & used[:-2]
+    found, seen = (np.diff(part, 2, axis=0)[inner].astype(np.float64) for part in (offset, mean))
+    weights = found / (np.sum(found**2, axis=0) + 1e-30)
+    share = np.sum(weights * seen, axis=0)
+    scene = (seen - found * share.clip(0, 1)) ** 2
+    # A lone stripe has no scatter of its own to go by. Adjacent bends overlap, which doubles the variance.
+    variance = 2 * np.sum(weights**2 * np.maximum(scene, scene.sum(axis=0) / max(len(scene), 1)), axis=0)
+    return np.where(share + c.STRIPE_SIGMAS * np.sqrt(variance) < 1, share.clip(0), 1)
 
 
 def _ratio(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
