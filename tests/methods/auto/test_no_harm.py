@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from landscape import SIGMA, decibels_lost, landscape, rms, spectra, with_noise
+from scipy import ndimage
 
 from clearcube import denoise
 from clearcube.engine.arrays import to_host

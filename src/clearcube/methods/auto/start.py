@@ -5,7 +5,7 @@ import numpy as np
 from clearcube.engine.arrays import band_matmul
 from clearcube.engine.reductions import band_any
 from clearcube.engine.threads import by_blocks
-from clearcube.linalg.medians import median_present
+from clearcube.linalg.medians import median_present, robust_spread
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise, learn_band_noise
@@ -76,7 +76,9 @@ def without_strays(centred: np.ndarray, sample: TileSample) -> np.ndarray:
         filled = values if gaps is None else values * ~gaps
         for _ in range(c.ROBUST_ROUNDS):
             fit = band_matmul(band_matmul(filled, basis / unit[:, None]), basis.T * unit)
-            strays = np.abs(values - fit) > c.CORE_REACH * spread
+            sizes = np.abs(values - fit) / spread
+            # A rare material misses in all its bands, and the fit must still see it.
+            strays = sizes > c.CORE_REACH * np.maximum(robust_spread(sizes, axis=2), 1)[..., None]
             filled = np.where(strays if gaps is None else strays | gaps, fit, values)
         return (filled + mean,)
 
