@@ -377,10 +377,11 @@ def test_a_band_without_stripes_gets_none_from_the_others():
     errors = []
     for seed in range(4):
         rng, clean = np.random.default_rng(seed), landscape(materials=8)
+        band = np.arange(clean.shape[2])
         # The others can hardly predict this band.
         own = 0.12 * ndimage.gaussian_filter(rng.normal(size=(*clean.shape[:2], 1)), (1.5, 1.5, 0))
-        clean += own * np.exp(-2.0 * np.arange(BANDS))
-        stripes = rng.normal(0, SIGMA / 5, clean.shape[1:]) * (np.arange(BANDS) > 0)
+        clean += own * np.exp(-2.0 * band)
+        stripes = rng.normal(0, SIGMA / 5, clean.shape[1:]) * (band > 0)
         result = denoise(with_noise(clean, SIGMA / 40, seed) + stripes)
         errors.append((result.cube - clean)[..., 0].mean(axis=0))
     assert rms(errors) < SIGMA / 4
