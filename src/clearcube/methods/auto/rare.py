@@ -37,10 +37,10 @@ def settle(
     )
     power = band_matmul(discrepancy**2, mixture.core[:, None] ** -2)[:, 0] / bands
     rarity = subspace.distance(coefficients)[:, 0] / subspace.signal.size
-    # The model's own error grows with both. A spike far beyond that is a fault in any material.
+    # The model's own error grows with both.
     misfit = xp.where(doubtful, xp.inf, xp.sqrt(bounded(xp.maximum(power, rarity), 1.0)))[:, None]
     doubtful |= (power > c.ORDINARY_PIXEL * level) | (rarity > c.RARE_DISTANCE)
-    per_core = asarray_like(spectra, 1 / (mixture.core * subspace.unpredictable))
+    unit = asarray_like(spectra, mixture.core * subspace.unpredictable)
     (rare,) = update_rows(
         count > c.WIDEST_IMPULSE,
         lambda rare, flags: (rare | mixture.improbable_runs(flags),),
@@ -59,12 +59,7 @@ def settle(
         misfit: Array,
     ) -> tuple[Array, ...]:
         spectra = spectra if holes is None else xp.where(holes, filled, spectra)
-        strays = abs(spectra - filled)
-        # A wild one shows without the model.
-        spikes = _spikes(abs(spectra)) & wild(spectra)
-        spikes &= band_count(spikes)[:, None] <= c.WIDEST_IMPULSE
-        spikes |= _spikes(strays) & (strays * per_core > c.SPIKE * misfit)
-        rare = solid | (rare & ~spikes)
+        rare = solid | (rare & ~_spikes(spectra, abs(spectra - filled), misfit * unit))
         assign(filled, spectra, where=rare)
         coefficients = subspace.project(filled)
         return rare, filled, coefficients, subspace.discrepancy(filled, coefficients)
@@ -77,13 +72,29 @@ def settle(
     return coefficients, roughness(discrepancy), lost_shares(subspace, any_of(flags, holes)), flags, rare
 
 
-def _spikes(size: Array) -> Array:
+def _spikes(spectra: Array, strays: Array, error: Array) -> Array:
+    """The faults that show in any material: a wild value or two, and strays beyond the model's `error`."""
+    few = _towering(abs(spectra)) & wild(spectra)
+    few &= band_count(few)[:, None] <= c.WIDEST_IMPULSE
+    return few | (_towering(strays) & (strays > c.SPIKE * error) & _stands_out(spectra, strays))
+
+
+def _towering(size: Array) -> Array:
     """The values that tower over the bands beside them, alone or in a pair."""
     xp = namespace(size)
     framed = xp.concat([0 * size[:, :2], size, 0 * size[:, :2]], axis=1)
     before, after = framed[:, 1:-3], framed[:, 3:-1]
     ends = xp.maximum(xp.minimum(before, framed[:, :-4]), xp.minimum(after, framed[:, 4:]))
     return size > c.WILD * xp.maximum(xp.minimum(before, after), ends)
+
+
+def _stands_out(spectra: Array, strays: Array) -> Array:
+    """The strays that show as a step in the measured spectrum. What the model gets wrong leaves none."""
+    xp, bands = namespace(spectra), spectra.shape[1]
+    edge = xp.zeros_like(spectra[:, :1])
+    steps = xp.concat([edge, abs(spectra[:, 1:] - spectra[:, :-1]), edge], axis=1)
+    limit = band_matmul(steps, np.full((bands + 1, 1), c.SPIKE_STEPS / bands))
+    return xp.minimum(strays, xp.maximum(steps[:, 1:], steps[:, :-1])) > limit
 
 
 def solid_flags(flags: Array, places: np.ndarray, shape: tuple[int, int], mixture: FaultMixture) -> Array:
