@@ -100,13 +100,6 @@ def band_matmul(spectra: Array, matrix: np.ndarray) -> Array:
     return xp.reshape(product, (*spectra.shape[:-1], matrix.shape[1]))
 
 
-def spectra_at(cube: Array, pixels: np.ndarray) -> np.ndarray:
-    """(*pixels.shape, bands): the spectra of `cube` at these flat pixel indices, on the host."""
-    xp, bands = namespace(cube), cube.shape[-1]
-    taken = xp.take(xp.reshape(cube, (-1, bands)), asarray_like(cube, pixels.ravel()), axis=0)
-    return to_host(taken).reshape(*pixels.shape, bands)
-
-
 def zeros(block: Array, shape: tuple[int, ...], dtype: Any = None) -> Array:
     """Zeros on the device of `block`, of its dtype unless another is given."""
     return namespace(block).zeros(shape, dtype=block.dtype if dtype is None else dtype, device=block.device)

@@ -10,9 +10,10 @@ from functools import reduce
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from clearcube.engine.arrays import Array, band_matmul, namespace, spectra_at, to_host
+from clearcube.engine.arrays import Array, band_matmul, namespace, to_host
 from clearcube.engine.contract import Request, Strip
 from clearcube.engine.converge import converge
+from clearcube.engine.scatter import take_pixels
 from clearcube.engine.threads import add, blocks, by_blocks, parallel_map
 from clearcube.linalg.rank import Lines, count_components, count_unstriped, descending_eigen, noise_edge
 from clearcube.linalg.weighted import solve_weighted
@@ -73,9 +74,9 @@ def analyse_cube(sample: Strip, request: Request, *, per_band: bool) -> Principa
     if population > START_VALUES // bands:
         pixels = np.sort(np.random.default_rng(0).choice(pixels, START_VALUES // bands, replace=False))
 
-    values = spectra_at(sample.values, pixels).astype(np.float32)
+    values = to_host(take_pixels(sample.values, pixels)).astype(np.float32)
     if sample.missing is not None:
-        values[spectra_at(sample.missing, pixels)] = np.nan
+        values[to_host(take_pixels(sample.missing, pixels))] = np.nan
     lines = Lines(pixels // cols, 1), Lines(pixels % cols, max(request.scene_shape[1] // cols, 1))
     found = _analyse(values, request.rank, request.noise, per_column=per_band, lines=lines)
     return found and replace(found, rows=population, left_out=_left_out(found, pixels, cols))

@@ -14,11 +14,11 @@ from scipy import ndimage
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, masked, namespace, zeros
 from clearcube.engine.reductions import band_max
+from clearcube.engine.scatter import put_rows
 from clearcube.linalg.medians import robust_spread
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.band_noise import BandNoise
 from clearcube.methods.auto.prior.patches import by_pieces, window_sums
-from clearcube.methods.auto.scatter import put_rows
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from clearcube.engine.arrays import (
 )
 from clearcube.engine.contract import STEPS, Model, Restored, Strip, Wanted
 from clearcube.engine.reductions import band_any
+from clearcube.engine.scatter import put_pixels, take_pixels
 from clearcube.engine.threads import blocks, by_blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.check import NoiseCheck, squares_of
@@ -27,7 +28,6 @@ from clearcube.methods.auto.keep import KeptSpectra
 from clearcube.methods.auto.pixel_noise import PixelNoise
 from clearcube.methods.auto.prior import PatchPrior
 from clearcube.methods.auto.repair import Projection, project
-from clearcube.methods.auto.scatter import put_pixels, take_pixels
 from clearcube.methods.auto.sensor import (
     at_levels,
     find_dead_lines,

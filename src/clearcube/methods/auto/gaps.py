@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, masked, namespace
+from clearcube.engine.scatter import update_rows
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.scatter import update_rows
 from clearcube.methods.auto.subspace import Subspace
 
 

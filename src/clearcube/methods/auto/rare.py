@@ -4,11 +4,11 @@ import numpy as np
 
 from clearcube.engine.arrays import Array, any_of, asarray_like, assign, band_matmul, bounded, namespace
 from clearcube.engine.reductions import band_any, band_count
+from clearcube.engine.scatter import put_rows, update_rows
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, wild
 from clearcube.methods.auto.gaps import lost_shares
 from clearcube.methods.auto.pixel_noise import roughness
-from clearcube.methods.auto.scatter import put_rows, update_rows
 from clearcube.methods.auto.subspace import Subspace
 
 

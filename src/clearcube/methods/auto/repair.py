@@ -16,13 +16,13 @@ from clearcube.engine.arrays import (
     zeros,
 )
 from clearcube.engine.reductions import band_any, band_max, pixel_count
+from clearcube.engine.scatter import pixel_blocks, put_pixels, take_pixels
 from clearcube.engine.threads import by_blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture
 from clearcube.methods.auto.gaps import impute, lost_shares
 from clearcube.methods.auto.pixel_noise import NEIGHBOURS, neighbour_medians, roughness
 from clearcube.methods.auto.rare import settle, solid_flags
-from clearcube.methods.auto.scatter import pixel_blocks, put_pixels, take_pixels
 from clearcube.methods.auto.strays import find_faults
 from clearcube.methods.auto.subspace import Subspace
 

@@ -8,8 +8,8 @@ import numpy as np
 from clearcube.engine.arrays import union_masks
 from clearcube.engine.contract import Strip
 from clearcube.engine.reductions import band_count, pixel_count
+from clearcube.engine.scatter import take_pixels
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.scatter import take_pixels
 from clearcube.methods.auto.sensor import (
     at_levels,
     find_dead_lines,

@@ -4,9 +4,9 @@ import numpy as np
 
 from clearcube.engine.arrays import Array, any_of, asarray_like, bounded, namespace, to_host_together, zeros
 from clearcube.engine.reductions import band_any, band_count, pixel_count
+from clearcube.engine.scatter import take_pixels
 from clearcube.engine.units import Units
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.scatter import take_pixels
 
 
 def read_levels(values: np.ndarray, missing: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -6,10 +6,10 @@ import numpy as np
 
 from clearcube.engine.arrays import Array, any_of, asarray_like, band_matmul, bounded, masked, namespace
 from clearcube.engine.reductions import band_any, band_count, band_max
+from clearcube.engine.scatter import update_rows
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, wild
 from clearcube.methods.auto.gaps import impute, refine
-from clearcube.methods.auto.scatter import update_rows
 from clearcube.methods.auto.subspace import Subspace
 
 type State = tuple[Array, ...]

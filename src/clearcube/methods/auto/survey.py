@@ -6,13 +6,13 @@ import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, namespace, to_host
 from clearcube.engine.contract import Strip
+from clearcube.engine.scatter import take_pixels
 from clearcube.engine.threads import by_blocks
 from clearcube.linalg.rank import noise_edge
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.check import NoiseCheck
 from clearcube.methods.auto.faults import FaultMixture
 from clearcube.methods.auto.repair import project
-from clearcube.methods.auto.scatter import take_pixels
 from clearcube.methods.auto.stripes.estimate import LineResponse
 from clearcube.methods.auto.stripes.profile import Profile
 from clearcube.methods.auto.subspace import Subspace

@@ -6,6 +6,7 @@ from functools import partial, reduce
 import numpy as np
 
 from clearcube.engine.arrays import any_of
+from clearcube.engine.scatter import put_pixels, take_pixels
 from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, fault_rate, learn_mixture, wild
@@ -19,7 +20,6 @@ from clearcube.methods.auto.pixel_noise import (
 )
 from clearcube.methods.auto.repair import Projection, project
 from clearcube.methods.auto.sample import TileSample
-from clearcube.methods.auto.scatter import put_pixels, take_pixels
 from clearcube.methods.auto.start import fit_subspace, start_subspace, without_strays
 from clearcube.methods.auto.stripes.estimate import LineResponse
 from clearcube.methods.auto.stripes.lines import COLUMNS, Direction
@@ -56,7 +56,7 @@ def sweep(
     centred = sample.values - subspace.mean.astype(np.float32)
     stripes = _destripe(sample, contrast, state, centred)
     learn_faults = partial(_learn_faults, sample, step, state.noise)
-    mixture = learn_faults(subspace, centred, state.noise and state.noise.projection.faults)
+    mixture = learn_faults(subspace, centred, state.noise.projection.faults if state.noise else None)
     dense = bool(mixture.rate.max() > c.MISLEADING_FAULTS)
     if not state.number and (
         dense or (stripes and sample.gaps is not None and sample.gaps.mean() > c.DENSE_FAULTS / 10)

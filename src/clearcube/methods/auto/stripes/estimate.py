@@ -11,10 +11,10 @@ import numpy as np
 from scipy import ndimage
 
 from clearcube.engine.arrays import Array, asarray_like, bounded
+from clearcube.engine.scatter import take_pixels
 from clearcube.linalg.conjugate import conjugate_gradient
 from clearcube.linalg.medians import median, robust_spread
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.scatter import take_pixels
 from clearcube.methods.auto.sensor import spread_places
 from clearcube.methods.auto.stripes.gains import fit_gains
 from clearcube.methods.auto.stripes.hidden import (

@@ -4,9 +4,9 @@ import numpy as np
 
 from clearcube.engine.arrays import Array, any_of, asarray_like, band_matmul, bounded, namespace
 from clearcube.engine.reductions import band_any
+from clearcube.engine.scatter import take_pixels
 from clearcube.linalg.rank import descending_eigen
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.scatter import take_pixels
 from clearcube.methods.auto.stripes.lines import LineFamily
 from clearcube.methods.auto.subspace import Subspace
 

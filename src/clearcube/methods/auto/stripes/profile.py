@@ -16,10 +16,10 @@ from clearcube.engine.arrays import (
     zeros,
 )
 from clearcube.engine.reductions import band_any
+from clearcube.engine.scatter import take_pixels, update_rows
 from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.gaps import impute
-from clearcube.methods.auto.scatter import take_pixels, update_rows
 from clearcube.methods.auto.subspace import Subspace
 
 
