@@ -91,11 +91,12 @@ def learn_band_noise(
     """
     bands, edge = len(covariance), noise_edge(samples, len(covariance))
     if earlier is not None and differences is None:
-        return _factor_analysis(covariance, samples, earlier)
+        return _factor_analysis(covariance, samples, earlier.whiten(covariance))
     flat = BandNoise(np.sqrt(np.diag(covariance)) + c.QUIETEST)
     if differences is None or samples < 2 * bands:
         strongest = flat.whiten(covariance).filters[:, : int(min(bands, samples)) // 8]
-        return _factor_analysis(covariance, samples, _new_levels(covariance, samples, flat, strongest))
+        noise = _new_levels(covariance, samples, flat, strongest)
+        return _factor_analysis(covariance, samples, noise.whiten(covariance))
 
     # What the other bands cannot predict is a little more than a band's noise. In the differences, that
     # leaves out a smooth signal which the band alone has.
@@ -103,7 +104,9 @@ def learn_band_noise(
     precision = np.linalg.inv(covariance + ridge)
     own, fine = np.abs(np.diag(precision)), np.abs(np.diag(np.linalg.inv(differences + ridge)))
     start = np.sqrt(np.minimum(1 / own, 1.1 * np.median(fine / own) / fine) * samples / (samples - bands))
-    found = _factor_analysis(covariance, samples, BandNoise(start), c.FACTOR_ROUNDS if earlier else 1)
+    found = _factor_analysis(
+        covariance, samples, BandNoise(start).whiten(covariance), c.FACTOR_ROUNDS if earlier else 1
+    )
 
     # Noise that bands share passes for components, but unlike the scene's they are as rough as the noise.
     rough = np.median(np.sum(precision * (differences @ precision), axis=0) / own)
@@ -123,19 +126,19 @@ def learn_band_noise(
     # A start that is too low in one band would make that band a component, and never recover.
     unpredictable = np.median(guess.sigma * fine**0.5) / fine**0.5
     guess = guess.scaled(np.clip(unpredictable / guess.sigma, 1, c.HIGHEST_START))
-    shared = _factor_analysis(covariance, samples, guess, 2)
+    shared = _factor_analysis(covariance, samples, guess.whiten(covariance), 2)
     explained = shared.above(edge) <= white.size - c.EXPLAINED_WHITE * white.sum()
     # With many pixels the edge is so low that a small error in the lags passes it.
     if not explained and shared.above(c.CLEAR_EDGE) > (1 - c.EXPLAINED_WHITE) * found.above(c.CLEAR_EDGE):
         return found
-    return _factor_analysis(covariance, samples, shared.noise, c.FACTOR_ROUNDS if earlier else 2)
+    return _factor_analysis(covariance, samples, shared, c.FACTOR_ROUNDS if earlier else 2)
 
 
 def _factor_analysis(
-    covariance: np.ndarray, samples: float, noise: BandNoise, rounds: int = c.FACTOR_ROUNDS
+    covariance: np.ndarray, samples: float, spectrum: Spectrum, rounds: int = c.FACTOR_ROUNDS
 ) -> Spectrum:
     """Alternate between the directions above the edge and the noise that they leave."""
-    bands, spectrum = len(covariance), noise.whiten(covariance)
+    bands, noise = len(covariance), spectrum.noise
     # Ledermann's bound: with more components, the data cannot tell them from noise.
     most = int(min((2 * bands + 1 - np.sqrt(8 * bands + 1)) / 2, samples / 2))
     for _ in range(rounds):
