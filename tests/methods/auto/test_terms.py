@@ -7,21 +7,23 @@ from landscape import spectra
 from clearcube.methods.auto import constants
 from clearcube.methods.auto.band_noise import BandNoise
 from clearcube.methods.auto.check import learn_check
-from clearcube.methods.auto.gaps import impute
+from clearcube.methods.auto.gaps import filled_in
 from clearcube.methods.auto.subspace import find_subspace
 
 BANDS = 90
 
 
 @pytest.mark.parametrize("lags", [[], [0.5, 0.1]])
-def test_gaps_get_their_conditional_mean(lags):
+@pytest.mark.parametrize("gappy", [np.arange(BANDS), np.r_[20:30, 50:70:2]])
+def test_gaps_get_their_conditional_mean(lags, gappy):
     rng = np.random.default_rng(0)
     noise, scene = BandNoise(rng.uniform(0.01, 0.03, BANDS), np.array(lags)), spectra(BANDS, 3, rng)
     covariance = scene.T @ scene + noise.covariance
     subspace = find_subspace(np.zeros(BANDS), noise.whiten(covariance), 1e9)
     pixels = rng.multivariate_normal(np.zeros(BANDS), covariance, 50)
     unknown = rng.random(pixels.shape) < np.linspace(0, 0.4, 50)[:, None]
-    filled = impute(subspace, np.where(unknown, 99, pixels).astype(np.float32), unknown)[0]
+    unknown &= np.isin(np.arange(BANDS), gappy)
+    filled = filled_in(subspace, np.where(unknown, 99, pixels).astype(np.float32), unknown)
     for pixel, gaps, found in zip(pixels, unknown, filled, strict=True):
         pixel[gaps] = covariance[gaps][:, ~gaps] @ np.linalg.solve(covariance[~gaps][:, ~gaps], pixel[~gaps])
         assert (np.abs(found - pixel) < np.where(gaps, 0.3, 1e-4) * noise.sigma).all()

@@ -77,6 +77,7 @@ WORST_FIRST = 0.5  # share of the worst stray that others must reach in those fi
 LEAST_WITNESSED = 0.1  # share of a value's precision that is left when the bands it relies on are unknown too
 ECHO_BANDS = 3  # over which a fault shows in the bands that share its noise
 GAP_STEPS, ROUGH_STEPS = 16, 6  # of conjugate gradients, at most: for a result, and for statistics
+FEW_GAPPY_BANDS = 0.4  # share of the bands, up to which copying them out saves time
 IMPUTE_TOLERANCE = 0.05  # σ², summed over a pixel, that ends them
 HARDLY_KNOWN, LEAST_KNOWN = 0.05, 1e-4  # shares of a pixel's information: nothing to keep; a floor
 LEVEL_PIXELS = 1500  # show a stuck level that holds 0.5% of a band

@@ -1,10 +1,12 @@
 """Give unknown values their conditional mean, from the other bands of their pixel."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, band_matmul, bounded, masked, namespace
+from clearcube.engine.reductions import pixel_count
 from clearcube.engine.scatter import update_rows
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.subspace import Subspace
@@ -21,14 +23,40 @@ def impute(
 def refine(
     subspace: Subspace, steps: int, filled: Array, discrepancy: Array, unknown: Array
 ) -> tuple[Array, Array]:
-    """The same in place, from a first guess: conjugate gradients on the precision of the unknown values."""
-    xp, unit = namespace(filled), asarray_like(filled, subspace.unpredictable)
+    """The same in place, from a first guess."""
+    unit = asarray_like(filled, subspace.unpredictable)
+    return _minimise(subspace.discrepancy, unit, steps, filled, discrepancy, unknown)
+
+
+def filled_in(subspace: Subspace, spectra: Array, unknown: Array) -> Array:
+    """The filled copy of `impute` alone. If few bands have gaps, the host works on those bands only."""
+    bands = np.flatnonzero(pixel_count(unknown)) if isinstance(unknown, np.ndarray) else None
+    if bands is None or bands.size > c.FEW_GAPPY_BANDS * spectra.shape[1]:
+        return impute(subspace, spectra, unknown)[0]
+    filled, unit = masked(spectra, ~unknown), asarray_like(spectra, subspace.unpredictable[bands])
+    predictor = asarray_like(spectra, subspace.precision[:, bands] * unit)
+    among = partial(band_matmul, matrix=predictor[bands])
+    start = filled.take(bands, axis=1), filled @ predictor, unknown.take(bands, axis=1)
+    filled[:, bands] = _minimise(among, unit, c.GAP_STEPS, *start)[0]
+    return filled
+
+
+def _minimise(
+    discrepancy_of: Callable[[Array], Array],
+    unit: Array,
+    steps: int,
+    filled: Array,
+    discrepancy: Array,
+    unknown: Array,
+) -> tuple[Array, Array]:
+    """Conjugate gradients on the precision of the unknown values."""
+    xp = namespace(filled)
 
     def descend(
         steps: int, filled: Array, discrepancy: Array, direction: Array, left: Array, unknown: Array
     ) -> tuple[Array, Array]:
         move = direction * unit
-        image = subspace.discrepancy(move)
+        image = discrepancy_of(move)
         # Where rounding has left no curvature, the known values say nothing more.
         curvature = xp.vecdot(direction, image)
         sound = curvature > 1e-5 * xp.vecdot(direction, direction)

@@ -20,7 +20,7 @@ from clearcube.engine.scatter import pixel_blocks, put_pixels, take_pixels
 from clearcube.engine.threads import by_blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture
-from clearcube.methods.auto.gaps import impute, lost_shares
+from clearcube.methods.auto.gaps import filled_in, lost_shares
 from clearcube.methods.auto.pixel_noise import NEIGHBOURS, neighbour_medians, roughness
 from clearcube.methods.auto.rare import settle, solid_flags
 from clearcube.methods.auto.strays import find_faults
@@ -138,7 +138,7 @@ def _fill_gaps(subspace: Subspace, centred: Array, gaps: Array, lost: Array) -> 
     def fill(some: slice) -> None:
         own = places[some]
         holes = take_pixels(gaps, own)
-        put_pixels(centred, own, impute(subspace, take_pixels(centred, own), holes)[0])
+        put_pixels(centred, own, filled_in(subspace, take_pixels(centred, own), holes))
         put_pixels(lost, own, lost_shares(subspace, holes))
 
     if places.size:

@@ -19,7 +19,7 @@ from clearcube.engine.reductions import band_any
 from clearcube.engine.scatter import take_pixels, update_rows
 from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.gaps import impute
+from clearcube.methods.auto.gaps import filled_in
 from clearcube.methods.auto.subspace import Subspace
 
 
@@ -66,7 +66,7 @@ def sum_lines(
     found = zeros(values, (len(Profile._fields) - 1, len(places), 2, bands))
 
     def filled(spectra: Array, unknown: Array) -> tuple[Array]:
-        return impute(subspace, spectra, unknown)[:1]
+        return (filled_in(subspace, spectra, unknown),)
 
     def of_lines(lines: slice) -> Array:
         # One line more, for the step from the last.
