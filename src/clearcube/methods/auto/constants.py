@@ -20,6 +20,7 @@ WHOLE_SHARE = 0.75  # of the pixels; if so many have no gap, the start needs no 
 MISLEADING_FAULTS = 0.07  # share of a band's values; so many strays bend a plain start toward them
 ROBUST_RANKS = (2, 3, 4, 4, 6, 8, 10)  # of the robust start's steps; few components cannot fit faults
 ROBUST_ROUNDS = 3  # in which the rest of the sample is fitted to the last of them
+SMALLEST_STRAY = 0.5  # share of a band's scatter, strays included, that the robust start leaves to the sweeps
 ROUGHEST_PIXEL = 3.0  # times its noise variance, beyond which a pixel counts for less
 HALO = 3  # rows of context for a strip: the reach of the largest patch, and of the check's largest square
 WIDEST_SWATH = 0.85  # share of a strip's columns with data, up to which copying them out saves time

@@ -67,6 +67,8 @@ def without_strays(centred: np.ndarray, sample: TileSample) -> np.ndarray:
         sizes = np.abs(values - fit) * ~gaps
         spread = np.maximum(median_present(sizes.T, ~gaps.T) * 1.4826, c.QUIETEST)
         scatter = np.maximum(np.sqrt(np.einsum("pb,pb->b", sizes, sizes) / len(sizes)), spread)
+        # What is small beside a band's strays may be a material that so few components cannot fit.
+        spread = np.maximum(spread, c.SMALLEST_STRAY / c.CORE_REACH * scatter)
         # A band that has a component to itself only seems to fit.
         scatter /= np.maximum(1 - np.vecdot(basis, basis), 0.01)
         filled = np.where(gaps | (sizes > c.CORE_REACH * spread), fit, values)
