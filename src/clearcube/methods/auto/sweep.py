@@ -56,7 +56,8 @@ def sweep(
     centred = sample.values - subspace.mean.astype(np.float32)
     stripes = _destripe(sample, contrast, state, centred)
     learn_faults = partial(_learn_faults, sample, step, state.noise)
-    mixture = learn_faults(subspace, centred, state.noise.projection.faults if state.noise else None)
+    faults = sample.probe(state.noise.projection.faults if state.noise else None)
+    mixture = learn_faults(subspace, centred, faults)
     dense = bool(mixture.rate.max() > c.MISLEADING_FAULTS)
     if not state.number and (
         dense or (stripes and sample.gaps is not None and sample.gaps.mean() > c.DENSE_FAULTS / 10)
@@ -69,10 +70,11 @@ def sweep(
         )
         subspace = start_subspace(sample, cleaned, known)
         # Left in, the strays would leak into every band's discrepancy, and widen its core.
-        strays = abs(cleaned - centred) > np.float32(c.CORE_REACH * subspace.unpredictable)
+        reach = np.float32(c.CORE_REACH * subspace.unpredictable)
+        faults = abs(sample.probe(cleaned) - sample.probe(centred)) > reach
         centred -= subspace.mean.astype(np.float32)
         subspace = replace(subspace, mean=subspace.mean + state.subspace.mean)
-        mixture = learn_faults(subspace, centred, strays)
+        mixture = learn_faults(subspace, centred, faults)
 
     noise = _learn_noise(sample, subspace, mixture, centred)
     mixture, seen = noise.mixture, noise.projection
@@ -80,13 +82,13 @@ def sweep(
     # A pixel that is far rougher than its noise explains counts as one that is as loud.
     excess = noise.pixels.variance(seen.roughness) / (c.ROUGHEST_PIXEL * noise.scale**2)
     # Much that was removed may have hidden which kind of noise there is between bands.
-    removed = seen.fault_power(subspace)
     if state.number:
-        much = imputed.mean() > c.DENSE_FAULTS / 10 or removed > c.LOUD_FLAWS
-        afresh = much and state.change > c.FRESH_CHANGE
+        afresh = state.change > c.FRESH_CHANGE and (
+            imputed.mean() > c.DENSE_FAULTS / 10 or seen.fault_power(subspace) > c.LOUD_FLAWS
+        )
     else:
-        removed += sum(found.power(state.subspace) for found in stripes.values())
-        afresh = dense or removed > c.LOUD_FLAWS
+        stripe_power = sum(found.power(state.subspace) for found in stripes.values())
+        afresh = dense or stripe_power + seen.fault_power(subspace) > c.LOUD_FLAWS
     refitted = fit_subspace(
         seen.spectra,
         subspace.mean,
@@ -142,10 +144,11 @@ def _learn_faults(
     earlier: NoiseFit | None,
     subspace: Subspace,
     centred: np.ndarray,
-    faults: np.ndarray | None,
+    faults: np.ndarray,
 ) -> FaultMixture:
+    """`faults` are those that are known so far among the probe's values."""
     measured, gaps, unit = sample.probe(centred), sample.probe(sample.gaps), subspace.unpredictable
-    unknown, unit = gaps | sample.probe(faults) | wild(measured), unit.astype(np.float32)
+    unknown, unit = gaps | faults | wild(measured), unit.astype(np.float32)
     filled, discrepancy = impute(subspace, measured, unknown, c.ROUGH_STEPS)
     discrepancy *= unit
     prediction = filled - discrepancy
