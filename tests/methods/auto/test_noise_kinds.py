@@ -278,7 +278,7 @@ def test_noise_shared_by_pixels_does_not_pass_for_scene():
     assert result.rank == 4
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 6])
 def test_faults_that_several_bands_share_do_not_pass_for_scene(seed, plain):
     rng, noisy = np.random.default_rng(seed), NOISY.copy()
     hit = (rng.random((ROWS, COLS, 1)) < 0.25) & (rng.random((ROWS, COLS, 10)) < 0.6)
