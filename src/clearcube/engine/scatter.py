@@ -54,11 +54,12 @@ def update_rows(
 ) -> tuple[Array, ...]:
     """`targets` after `function` of them and the `others`. The host spares the rows outside `which`.
 
-    A device would stall to learn which they are, so `function` must do those rows no harm.
+    A device would stall to learn which they are, so `function` must do those rows no harm. With several axes
+    in `which`, it must also take tables that have them all.
     """
     if not isinstance(which, np.ndarray) or np.count_nonzero(which) > 0.7 * which.size:
         return function(*targets, *others)
-    if (rows := np.flatnonzero(which)).size:
+    if (rows := np.nonzero(which))[0].size:
         parts = function(*(None if table is None else table[rows] for table in (*targets, *others)))
         for target, part in zip(targets, parts, strict=True):
             target[rows] = part

@@ -26,7 +26,7 @@ def test_strips_of_a_tight_budget_lose_little_and_leave_no_seam(mixed):
         pairs.append((denoise(noisy, memory=MEMORY).cube, denoise(noisy).cube))
     streamed, whole = np.stack(pairs, axis=1)
     assert len(LAYOUT.strips) > 3
-    assert decibels_lost(streamed, whole, CLEAN) < (1.3 if mixed else 0.5)
+    assert decibels_lost(streamed, whole, CLEAN) < (0.8 if mixed else 0.5)
     seams = [strip.start + step for strip in LAYOUT.strips[1:] for step in (-1, 0)]
     assert rms((streamed - CLEAN)[:, seams]) == pytest.approx(rms(streamed - CLEAN), rel=0.05)
 

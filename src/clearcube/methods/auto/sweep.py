@@ -131,7 +131,7 @@ def _destripe(
             rows, cols = sample.valid.shape
             remove_stripes(found, direction.lines(rows, cols, sample.tile_rows), centred, sample.gaps)
         else:
-            least = c.STEADY_IN_PARTS * (direction.length == c.SEGMENT_LENGTH and not found)
+            least = c.LEAST_IN_PARTS * (direction.length == c.SEGMENT_LENGTH and not found)
             found = destripe(state.subspace, centred, gaps, direction, contrast, sample.tile_rows, least)
         if found:
             stripes[direction] = found

@@ -11,7 +11,30 @@ from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.stripes.lines import LineFamily
 
 
-def hidden_stripes(
+def stripes_in_span(
+    steps: np.ndarray,
+    basis: np.ndarray,
+    own: np.ndarray,
+    dense: np.ndarray,
+    noise: np.ndarray,
+    lines: LineFamily,
+    most: float,
+) -> np.ndarray:
+    """(lines, bands), from the steps that the bands' `own` stripes leave along the directions of `basis`.
+
+    Each band has `dense` stripes and `noise` in a line's mean. If `most` is infinite, the lines are long.
+    """
+    # The fit of the scene leaned on the quiet bands, so only part of the dense stripes went into it.
+    weighted = basis.T / (dense + noise).astype(np.float64)
+    turn = _steadiest_directions(steps) if np.isinf(most) else np.eye(len(weighted))
+    steps, known = steps @ turn, (turn.T @ np.linalg.solve(weighted @ basis, weighted)) ** 2 @ dense
+    found = _hidden_stripes(steps, lines, known, _power_across(own, lines), most)
+    if not lines.oblique:
+        found += _loud_stripes(steps[2], found, np.maximum(own**2 - dense, 0).mean(axis=1), lines)
+    return found @ np.linalg.solve(turn, basis.T)
+
+
+def _hidden_stripes(
     steps: np.ndarray, lines: LineFamily, known: np.ndarray, shape: np.ndarray, most: float
 ) -> np.ndarray:
     """(lines, channels), from the (3, lines, channels) steps to the next line: in each half, then in all.
@@ -47,7 +70,7 @@ def hidden_stripes(
     return found.reshape(-1, reach.size)
 
 
-def steadiest_directions(steps: np.ndarray) -> np.ndarray:
+def _steadiest_directions(steps: np.ndarray) -> np.ndarray:
     """(channels, channels): unit filters that part what a line's halves share from what they do not."""
     apart = (steps[0] - steps[1]).T @ (steps[0] - steps[1]) / 4
     ridge = (0.01 * np.median(np.diag(apart)) + 1e-6) * np.eye(len(apart))
@@ -55,7 +78,9 @@ def steadiest_directions(steps: np.ndarray) -> np.ndarray:
     return filters / np.linalg.norm(filters, axis=0)
 
 
-def loud_stripes(steps: np.ndarray, found: np.ndarray, variance: np.ndarray, lines: LineFamily) -> np.ndarray:
+def _loud_stripes(
+    steps: np.ndarray, found: np.ndarray, variance: np.ndarray, lines: LineFamily
+) -> np.ndarray:
     """(lines, channels): what more stands out in the few lines whose own stripes have a large `variance`."""
     inner = (
         steps.any(axis=1) & np.roll(steps.any(axis=1), 1) & ((np.arange(len(steps)) + 1) % lines.count > 1)
@@ -71,7 +96,7 @@ def loud_stripes(steps: np.ndarray, found: np.ndarray, variance: np.ndarray, lin
     return np.clip(proud, -reach, reach) * excess / (excess + scene + 1e-30)
 
 
-def power_across(stripes: np.ndarray, lines: LineFamily) -> np.ndarray:
+def _power_across(stripes: np.ndarray, lines: LineFamily) -> np.ndarray:
     """(lines in a group, 1): the stripes' relative power spectrum. Resampling makes it other than flat."""
     if not lines.oblique:
         return np.ones((lines.count, 1))

@@ -77,6 +77,12 @@ class LineFamily:
         return places, np.broadcast_to(slot < used, places.shape)
 
 
+def stand_out(profile: np.ndarray, lag: int) -> np.ndarray:
+    """How far each line lies outside the range of the lines `lag` before and after it."""
+    before, after = (np.roll(profile, side * lag, axis=0) for side in (1, -1))
+    return profile - np.minimum(np.maximum(profile, np.minimum(before, after)), np.maximum(before, after))
+
+
 def find_oblique(noise: np.ndarray) -> list[Direction]:
     """The direction of any narrow ridge in the power spectrum of (tiles, rows, cols, channels) noise."""
     rows, cols = noise.shape[1:3]

@@ -20,11 +20,12 @@ from clearcube.engine.scatter import take_pixels, update_rows
 from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.gaps import filled_in
+from clearcube.methods.auto.stripes.pilot import pilot_fit
 from clearcube.methods.auto.subspace import Subspace
 
 
 class Profile(NamedTuple):
-    """Weighted sums of centred spectra, each (lines, 2, bands). Profiles add over strips."""
+    """Weighted sums of centred spectra, most of them (lines, 2, bands). Profiles add over strips."""
 
     scene: np.ndarray
     """Of the part in the subspace, over all pixels, so that gaps in a band do not shift its mean."""
@@ -32,15 +33,16 @@ class Profile(NamedTuple):
     residual: np.ndarray
     """Of the rest, over the values that are there."""
     weight: np.ndarray
-    slope: np.ndarray
-    """Of the spectrum times its brightness less the line's."""
-    lever: np.ndarray
     jump: np.ndarray
     """Of the step to the next line, where the scene is calm."""
     calm_total: np.ndarray
     calm_weight: np.ndarray
+    slope: np.ndarray
+    """(lines, strongest, bands): of the spectrum times the strongest coefficients, about the line's mean."""
+    lever: np.ndarray
+    """(lines, strongest, strongest): of those coefficients' squares."""
     within: np.ndarray
-    """(channels, channels): of the coefficients' squares about their line's mean."""
+    """(channels, channels): of all coefficients' squares about their line's mean, over all lines."""
 
 
 def sum_lines(
@@ -56,14 +58,15 @@ def sum_lines(
     xp, bands, (places, counted) = namespace(values), values.shape[2], members
     sigma = asarray_like(values, subspace.noise.sigma)
     synthesis = (subspace.synthesis * subspace.gain[:, None]).astype(np.float32)
-    brightening = subspace.synthesis.mean(axis=1, keepdims=True)
+    strongest = min(c.GAIN_CHANNELS, subspace.signal.size)
     # An imputed value follows the others, so the pixel's fit takes up part of a stripe only where it is seen.
     absorbed = asarray_like(values, np.maximum(subspace.unpredictable / subspace.noise.sigma, 1) ** 2 - 1)
     # Each pixel counts in its own half of the line.
     halves = (np.eye(2, dtype=np.float32)[:, :, None] * counted[:, None]).reshape(len(places), 2, -1)
     places = places.reshape(len(places), -1)
     few = slice(None, None, -(-places.shape[1] // c.PILOT_PIXELS))
-    found = zeros(values, (len(Profile._fields) - 1, len(places), 2, bands))
+    found = zeros(values, (len(Profile._fields) - 3, len(places), 2, bands))
+    slope, lever = (zeros(values, (len(places), strongest, size)) for size in (bands, strongest))
 
     def filled(spectra: Array, unknown: Array) -> tuple[Array]:
         return (filled_in(subspace, spectra, unknown),)
@@ -85,19 +88,15 @@ def sum_lines(
             present, half = xp.astype(present, values.dtype), _halves(weight)
         spectra = xp.reshape(spectra, shape)
         coefficients = subspace.project(spectra)
-        residual = band_matmul(coefficients, -synthesis)
-        residual += spectra
+        fit = band_matmul(coefficients, synthesis)
+        residual = spectra - fit
         residual /= sigma
 
-        # Weights that fall with the square find the cluster nearest zero, however far off that is.
-        say = residual[:, few, :] ** 2
-        say += c.PILOT_REACH**2
-        say = (1 if present is None else present[:, few, :]) / say
-        voters = xp.asarray(weight[:, :, few], copy=True)
-        total = voters @ say
-        say *= residual[:, few, :]
-        pilot = voters @ say / (total + 1e-30)
+        voters = weight[:, :, few].mT * (1 if present is None else present[:, few, :])
+        pilot, tilt = pilot_fit(residual[:, few, :], fit[:, few, :], voters, sigma)
         residual -= pilot
+        (residual,) = update_rows(band_any(tilt != 0)[:, 0], _levelled, (residual,), tilt, fit)
+        del fit
         if present is not None:
             residual *= present
         # A loud pixel counts for less, and a stray value for no more than the clip.
@@ -108,32 +107,39 @@ def sum_lines(
         mean = _mean(coefficients, weight**2)
         varied = coefficients - mean
         varied *= weight.mT
-        # Both halves by their weights, then both by their brightness.
-        levers = xp.concat([half * weight, half * band_matmul(varied, brightening).mT], axis=1)
+        # Both halves by their weights, then the whole line by its strongest coefficients.
+        levers = xp.concat([half * weight, varied[..., :strongest].mT], axis=1)
         whole = xp.vecdot(levers, levers)[..., None]
-        count, share, unit = whole, 1.0, sigma
+        count, unit = whole, sigma
         if present is not None:
             count = levers**2 @ present
-            share = count / (whole + 1e-30)
-            share, unit = share[:, 2:, :], sigma * (1 + (1 - share) * absorbed)
-        sums, scene = levers @ residual, levers @ varied
+            unit = sigma * (1 + (1 - count / (whole + 1e-30)) * absorbed)
+        sums, products = levers @ residual, levers @ varied
         sums[:, :2, :] += pilot * count[:, :2, :]
-        scene[:, :2, :] += mean * whole[:, :2, :]
+        products[:, :2, :] += mean * whole[:, :2, :]
+        scene = band_matmul(products, synthesis)
+        sums += tilt * scene * (count / (whole + 1e-30))
         sums *= unit
-        scene = band_matmul(scene, synthesis)
         parts = [part[:, :2, :] for part in (scene, whole, sums, count)]
-        parts += [sums[:, 2:, :] + scene[:, 2:, :] * share, count[:, 2:, :]]
         parts += _steps(spectra, coefficients, weight, half, present) if steps else []
+        own = lines.stop - lines.start
         for index, each in enumerate(parts):
-            own = min(each.shape[0], lines.stop - lines.start)
-            found[index, lines.start : lines.start + own, ...] = each[:own, ...]
-        varied = xp.reshape(varied[: lines.stop - lines.start, ...], (-1, varied.shape[2]))
+            given = min(each.shape[0], own)
+            found[index, lines.start : lines.start + given, ...] = each[:given, ...]
+        slope[lines, ...] = sums[:own, 2:, :] + scene[:own, 2:, :]
+        lever[lines, ...] = products[:own, 2:, :strongest]
+        varied = xp.reshape(varied[:own, ...], (-1, varied.shape[2]))
         return varied.T @ varied
 
     cuts = blocks(xp.empty(len(places), device=values.device), values_each=places.shape[1] * bands)
     within = reduce(add, parallel_map(of_lines, cuts))
-    sums, within = to_host_together(found, within)
-    return Profile._make([*sums, within])
+    sums, *others = to_host_together(found, slope, lever, within)
+    return Profile._make([*sums, *others])
+
+
+def _levelled(residual: Array, tilt: Array, fit: Array) -> tuple[Array]:
+    residual -= tilt * fit
+    return (residual,)
 
 
 def _halves(there: Array) -> Array:
