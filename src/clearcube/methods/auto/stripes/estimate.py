@@ -13,7 +13,7 @@ from clearcube.engine.arrays import Array, asarray_like, bounded
 from clearcube.engine.scatter import take_pixels
 from clearcube.linalg.medians import median, robust_spread
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.stripes.gains import fit_gains, vote_on_gains, within_but_for_gains
+from clearcube.methods.auto.stripes.gains import Slopes, fit_gains, vote_on_gains, within_but_for_gains
 from clearcube.methods.auto.stripes.hidden import stripes_in_span
 from clearcube.methods.auto.stripes.lines import LineFamily
 from clearcube.methods.auto.stripes.oblique import place, placing_filters, shared_stripes
@@ -89,6 +89,7 @@ def estimate_stripes(
         vote = vote_on_gains(profile, strong, centred, trust * ordinary[:, None], contrast)
         if vote and vote.follows.mean() > c.MIMICKING_GAINS:
             within = within_but_for_gains(profile, subspace, ordinary)
+            strong = strong_scene(subspace, within / pixels.sum())
     scene = find_scene(subspace, within / pixels.sum(), mean, apart, pixels * ordinary, used, lines)
     proud = scene.outside(centred)
     if vote := vote and vote_on_gains(profile, scene, centred, trust * ordinary[:, None], contrast):
@@ -109,7 +110,8 @@ def estimate_stripes(
 
     gain, common = 0 * own, vote.common if vote else 0 * sigma
     if vote:
-        gain = fit_gains(vote, own * sigma, dense * sigma**2, trust / pixel_variance)
+        # Weak scene that the means do without would bend the slopes.
+        gain = fit_gains(vote, Slopes(profile, strong), own * sigma, dense * sigma**2, trust / pixel_variance)
     offset = own * sigma * (1 + gain) - mean * gain
     if lines.count >= c.FEWEST_LINES and (own.any() or long):
         steps = _remaining_steps(profile, halves, LineResponse(offset, gain), common) / sigma @ scene.basis

@@ -41,7 +41,6 @@ class Slopes:
 class GainVote:
     """The gain for each unit of stripe, in each band."""
 
-    slopes: Slopes
     common: np.ndarray
     """As all bands show it together."""
     follows: np.ndarray
@@ -73,15 +72,17 @@ def vote_on_gains(
     total, information = total * sure, information * sure
     common = contrast * np.clip(_beyond_chance(total @ contrast, information @ contrast**2), 0, 1)
     follows = common + several * _beyond_chance(total - information * common, information)
-    return GainVote(slopes, common.astype(np.float32), follows.astype(np.float32)) if follows.any() else None
+    return GainVote(common.astype(np.float32), follows.astype(np.float32)) if follows.any() else None
 
 
-def fit_gains(vote: GainVote, stripes: np.ndarray, dense: np.ndarray, trust: np.ndarray) -> np.ndarray:
+def fit_gains(
+    vote: GainVote, slopes: Slopes, stripes: np.ndarray, dense: np.ndarray, trust: np.ndarray
+) -> np.ndarray:
     """(lines, bands): the likeliest gains, if they differ from what the vote expects by about as much again.
 
     `dense` is the variance of each band's stripes, and `trust` the precision of each line's values.
     """
-    slopes, outside, gain = vote.slopes, vote.slopes.scene.outside, vote.expected(stripes)
+    outside, gain = slopes.scene.outside, vote.expected(stripes)
     root = np.sqrt((stripes**2 + dense) * vote.follows**2 * trust, dtype=np.float32)
     spectra = slopes.straight * slopes.scene.sigma
     step = conjugate_gradient(
