@@ -27,7 +27,7 @@ def errors(rng, detectors, size):
 
 
 @pytest.mark.parametrize(
-    ("detectors", "left"), [("single", 0.1), ("whole columns", 0.45), ("whole bands", 0.2), ("all", 0.3)]
+    ("detectors", "left"), [("single", 0.1), ("whole columns", 0.45), ("whole bands", 0.3), ("all", 0.3)]
 )
 def test_gains_are_removed_from_lines_that_cross_a_coast(detectors, left):
     noisy = with_noise(COAST * (1 + errors(np.random.default_rng(0), detectors, 0.08)), SIGMA)

@@ -104,6 +104,7 @@ STRIPE_SIGMAS = 4.0  # standard errors that count as evidence
 STRIPED_RATIO = 1.5  # of the lines' variance to chance; leftover scene gives less
 PROUD_VARIANCE = 0.8  # of white noise that lies outside the range of its two neighbours, with a margin
 FAINTEST_STRIPES = 0.005  # σ²; fainter ones are not worth a change
+NEGLIGIBLE_STRIPES = 0.02  # σ²; what lies of them in the subspace costs about a tenth of a decibel
 STRIPE_REACHES = (
     1.0,
     3.5,
@@ -119,7 +120,6 @@ LANDMARK, SMOOTH_SPECTRUM = 2.0, 0.7  # times the usual squared step between lin
 ROAD_DOUBT = 0.1  # share of a road's own spectrum that may pass for a stripe
 GAIN_CHANNELS = 3  # the strongest, along which a line's slopes show its gains
 GAIN_STEPS = 4  # of conjugate gradients, for the gains of each line
-MIMICKING_GAINS = 0.02  # gain for a stripe of one spread, from which gains may vary along a line as scene
 GAIN_SIGMAS = 3.0  # standard errors by which stripes must follow the brightness
 FEWEST_GAINS = 3  # lines that must show how one band's stripes follow it
 WIDEST_GAIN, DARKEST_RESPONSE = 0.8, 0.3  # relative gains; they bound what a division amplifies

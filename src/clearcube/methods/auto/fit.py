@@ -18,7 +18,7 @@ from clearcube.methods.auto.repair import Projection
 from clearcube.methods.auto.sample import TileSample
 from clearcube.methods.auto.sensor import find_ceiling, read_levels
 from clearcube.methods.auto.start import confirmed_levels, start_subspace
-from clearcube.methods.auto.stripes.lines import COLUMNS
+from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS
 from clearcube.methods.auto.subspace import Subspace
 from clearcube.methods.auto.sweep import Sweep, sweep
 
@@ -51,6 +51,9 @@ def fit_cube(strip: Strip, request: Request) -> CubeModel | None:
 
     subspace, stripes, noise = run.state.subspace, run.state.stripes, run.state.noise
     assert noise is not None
+    if ROWS in stripes and stripes[ROWS].negligible(subspace):
+        # Unlike those along columns, they would be estimated again in every strip.
+        del stripes[ROWS]
     spectra = noise.projection.spectra
     seen = replace(
         noise.projection, coefficients=by_blocks(lambda part: (subspace.project(part),), spectra)[0]

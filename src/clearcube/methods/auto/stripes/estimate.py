@@ -4,18 +4,24 @@ mean[line] = a[line] @ scene + stripe[line] + noise / √pixels
 stripe[line, band] ~ N(0, dense[band] · loudness[line]), or for a few, any size
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from clearcube.engine.arrays import Array, asarray_like, bounded
 from clearcube.engine.scatter import take_pixels
-from clearcube.linalg.medians import median, robust_spread
+from clearcube.linalg.medians import median
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.stripes.gains import Slopes, fit_gains, vote_on_gains, within_but_for_gains
+from clearcube.methods.auto.stripes.gains import (
+    Slopes,
+    fit_gains,
+    vote_on_gains,
+    within_by_gains,
+)
 from clearcube.methods.auto.stripes.hidden import stripes_in_span
 from clearcube.methods.auto.stripes.lines import LineFamily
+from clearcube.methods.auto.stripes.means import LineMeans, ratio
 from clearcube.methods.auto.stripes.oblique import place, placing_filters, shared_stripes
 from clearcube.methods.auto.stripes.own import own_stripes
 from clearcube.methods.auto.stripes.profile import Profile
@@ -55,6 +61,11 @@ class LineResponse:
         """The mean square of the offsets, in units of the noise's."""
         return float(np.mean(np.mean(self.offset**2, axis=0) / subspace.noise.sigma**2))
 
+    def negligible(self, subspace: Subspace) -> bool:
+        """Whether the filter would take out nearly all of them, with the noise."""
+        largest = np.max(abs(self.offset) / subspace.noise.sigma)
+        return self.power(subspace) < c.NEGLIGIBLE_STRIPES and largest < c.CORE_REACH
+
     @cached_property
     def response(self) -> np.ndarray | None:
         """What undoes the gains, if there are any."""
@@ -65,63 +76,48 @@ def estimate_stripes(
     subspace: Subspace, profile: Profile, lines: LineFamily, contrast: np.ndarray
 ) -> LineResponse | None:
     """The stripes of a profile, or None if there is no evidence of any."""
-    weight, seen = profile.weight.sum(axis=1), profile.weight.min(axis=1) >= c.FEWEST_LINE_PIXELS / 2
-    used = seen.any(axis=1)
-    if used.sum() < c.FEWEST_LINES:
+    means = LineMeans.of(profile)
+    if means.used.sum() < c.FEWEST_LINES:
         return None
-    halves = _ratio(profile.scene, profile.pixels) + _ratio(profile.residual, profile.weight)
-    mean = _ratio(profile.scene.sum(axis=1), profile.pixels.sum(axis=1)) + _ratio(
-        profile.residual.sum(axis=1), weight
-    )
-    shared = shared_stripes(subspace, halves, weight.max(axis=1) * used, lines) if lines.oblique else 0 * mean
-    mean, halves = mean - shared, halves - shared[:, None]
-    sigma, apart = subspace.noise.sigma.astype(np.float32), (halves[:, 0] - halves[:, 1]) / 2
-    pixels, within = weight.max(axis=1), profile.within.astype(np.float64)
-    # What all lines have in common is no stripe.
-    centred = mean - median(mean[used], axis=0)
-    trust = seen * _ratio(weight, profile.pixels.sum(axis=1))
+    shared, within = 0 * means.mean, profile.within / means.pixels.sum()
     # No road runs at the angle of an oblique stripe, whose gain is lost in where its pixels lie.
-    roads, ordinary, vote = np.zeros_like(used), used, None
+    used = ordinary = means.used
+    roads, vote = np.zeros_like(used), None
+    if lines.oblique:
+        shared = shared_stripes(subspace, means.halves, means.pixels * used, lines)
+        means = replace(means, halves=means.halves - shared[:, None], mean=means.mean - shared)
+    else:
+        roads = find_roads(strong_scene(subspace, within), means.mean, used)
+        ordinary = used & ~roads & ~find_landmarks(means.mean, used)
+        within = within - within_by_gains(profile, subspace, ordinary) / means.pixels.sum()
+    scene = find_scene(subspace, within, means.mean, means.apart, means.pixels * ordinary, used, lines)
+    sigma, proud, pixels = scene.sigma, scene.outside(means.centred), profile.pixels.sum(axis=1)
     if not lines.oblique:
-        strong = strong_scene(subspace, within / pixels.sum())
-        roads = find_roads(strong, mean, used)
-        ordinary = used & ~roads & ~find_landmarks(mean, used)
-        vote = vote_on_gains(profile, strong, centred, trust * ordinary[:, None], contrast)
-        if vote and vote.follows.mean() > c.MIMICKING_GAINS:
-            within = within_but_for_gains(profile, subspace, ordinary)
-            strong = strong_scene(subspace, within / pixels.sum())
-    scene = find_scene(subspace, within / pixels.sum(), mean, apart, pixels * ordinary, used, lines)
-    proud = scene.outside(centred)
-    if vote := vote and vote_on_gains(profile, scene, centred, trust * ordinary[:, None], contrast):
-        apart *= 1 - vote.expected(proud * sigma)
+        trust = means.seen * ratio(means.weight, pixels) * ordinary[:, None]
+        vote = vote_on_gains(Slopes(profile, scene), proud * sigma, trust, contrast)
 
-    # The halves of a line now differ by all that is not a stripe.
-    pixel_variance = _chance(scene.outside(apart) * np.sqrt(weight), used)
-    noise = np.where(seen, _ratio(pixel_variance, weight), 1e12)
-    if roads.any():
-        proud -= median(proud[used], axis=0)
-        material = smooth_part(proud[roads])
-        proud[roads] -= material
-        noise[roads] += c.ROAD_DOUBT**2 * np.mean(material**2, axis=1, keepdims=True)
-    own, dense = own_stripes(proud, noise, scene.basis.T, used, lines)
+    noise = means.noise(scene, vote.expected(proud * sigma) if vote else 0.0)
+    own, dense = own_stripes(*_without_roads(proud, noise, roads, used), scene.basis.T, used, lines)
+    gain = 0 * own
+    if vote and own.any():
+        # Weak scene that the means can do without would bend the slopes.
+        slopes = Slopes(profile, strong_scene(subspace, within))
+        gain = fit_gains(vote, slopes, own * sigma, dense * sigma**2, means.seen / (noise * pixels + 1e-30))
+    offset = own * sigma * (1 + gain) - means.mean * gain
+
     long = lines.length >= c.LONG_LINE and profile.calm_weight.any()
-    if not (own.any() or long or shared.any()):
-        return None
-
-    gain, common = 0 * own, vote.common if vote else 0 * sigma
-    if vote:
-        # Weak scene that the means do without would bend the slopes.
-        gain = fit_gains(vote, Slopes(profile, strong), own * sigma, dense * sigma**2, trust / pixel_variance)
-    offset = own * sigma * (1 + gain) - mean * gain
     if lines.count >= c.FEWEST_LINES and (own.any() or long):
-        steps = _remaining_steps(profile, halves, LineResponse(offset, gain), common) / sigma @ scene.basis
+        common = vote.common if vote else 0 * sigma
+        steps = (
+            _remaining_steps(profile, means.halves, LineResponse(offset, gain), common) / sigma @ scene.basis
+        )
         steps *= (used & ~roads & np.roll(used & ~roads, -1))[:, None]
         most = np.inf if long else c.SHARED_MULTIPLE * dense.sum() * profile.calm_weight.any()
         hidden = stripes_in_span(steps, scene.basis, own, dense, median(noise[used], axis=0), lines, most)
         hidden = hidden.astype(np.float32) * sigma * used[:, None]
         offset, gain = offset + hidden, np.clip(gain + hidden * common, -c.WIDEST_GAIN, c.WIDEST_GAIN)
-    if not lines.oblique:
-        share = _borne_out(offset, mean, used)
+    if offset.any() and not lines.oblique:
+        share = _borne_out(offset, means.mean, used)
         offset, gain = offset * share, gain * share
     offset = offset + shared
     if not offset.any():
@@ -130,14 +126,17 @@ def estimate_stripes(
     return LineResponse(offset.astype(np.float32), gain.astype(np.float32), placing)
 
 
-def _chance(apart: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """(lines, bands): the variance of a line's values, from how far `apart` its halves are for its pixels."""
-    chance, loudness = (
-        np.maximum(robust_spread(apart[used], axis=0), c.CALMEST_LINE),
-        np.ones_like(apart[:, :1]),
-    )
-    loudness[used, 0] = np.maximum(robust_spread(apart[used] / chance, axis=1), 1)
-    return (chance * loudness) ** 2
+def _without_roads(
+    proud: np.ndarray, noise: np.ndarray, roads: np.ndarray, used: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The means less the roads' material, and their variance with the doubt that this leaves."""
+    if not roads.any():
+        return proud, noise
+    proud, noise = proud - median(proud[used], axis=0), noise.copy()
+    material = smooth_part(proud[roads])
+    proud[roads] -= material
+    noise[roads] += c.ROAD_DOUBT**2 * np.mean(material**2, axis=1, keepdims=True)
+    return proud, noise
 
 
 def _borne_out(offset: np.ndarray, mean: np.ndarray, used: np.ndarray) -> np.ndarray:
@@ -155,10 +154,6 @@ def _borne_out(offset: np.ndarray, mean: np.ndarray, used: np.ndarray) -> np.nda
     return np.where(share + c.STRIPE_SIGMAS * np.sqrt(variance) < 1, share.clip(0), 1)
 
 
-def _ratio(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    return total / bounded(weight, 1e-20)
-
-
 def _remaining_steps(
     profile: Profile, halves: np.ndarray, found: LineResponse, contrast: np.ndarray
 ) -> np.ndarray:
@@ -166,9 +161,9 @@ def _remaining_steps(
     level, steps, weight = halves, np.diff(halves, axis=0, append=np.float32(0)), profile.weight
     if profile.calm_weight.any():
         weight = profile.calm_weight
-        level, steps = _ratio(profile.calm_total, weight), _ratio(profile.jump, weight)
+        level, steps = ratio(profile.calm_total, weight), ratio(profile.jump, weight)
     offset, response = found.offset[:, None], 1 + found.gain[:, None]
     here = (level - offset) / response
     there = (level + steps - np.roll(offset, -1, axis=0)) / np.roll(response, -1, axis=0)
     steps = (there - here) / bounded(1 + here * contrast, c.DARKEST_RESPONSE) * (weight > 0)
-    return np.stack([steps[:, 0], steps[:, 1], _ratio((steps * weight).sum(axis=1), weight.sum(axis=1))])
+    return np.stack([steps[:, 0], steps[:, 1], ratio((steps * weight).sum(axis=1), weight.sum(axis=1))])

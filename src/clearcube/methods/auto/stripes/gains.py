@@ -51,13 +51,12 @@ class GainVote:
 
 
 def vote_on_gains(
-    profile: Profile, scene: LineScene, centred: np.ndarray, trust: np.ndarray, contrast: np.ndarray
+    slopes: Slopes, stripes: np.ndarray, trust: np.ndarray, contrast: np.ndarray
 ) -> GainVote | None:
-    """From the lines' `centred` means, of whose values the share `trust` counts; None if there are no gains.
+    """From the `stripes` outside the span, and the share `trust` of each line; None if there are no gains.
 
     If stripes were only gains, the vote would give `contrast`.
     """
-    slopes, stripes = Slopes(profile, scene), scene.outside(centred) * scene.sigma
     pull = slopes.pull(slopes.bent)
     # An object outside the scene's span shows in both a line's mean and its slopes. But it bends all bands,
     # and the lines beside it too.
@@ -95,8 +94,8 @@ def fit_gains(
     return np.clip((1 + gain) * (1 + root * step) - 1, -c.WIDEST_GAIN, c.WIDEST_GAIN)
 
 
-def within_but_for_gains(profile: Profile, subspace: Subspace, among: np.ndarray) -> np.ndarray:
-    """`profile.within`, less the slopes that each of these lines has alone. Gains would pass for scene."""
+def within_by_gains(profile: Profile, subspace: Subspace, among: np.ndarray) -> np.ndarray:
+    """What gains may have added to `profile.within`: the slopes that each of these lines has alone."""
     lever, slope = profile.lever[among], band_matmul(profile.slope, subspace.analysis)[among]
     slope -= lever @ _regression(lever.sum(axis=0), slope.sum(axis=0))
     beside = _regression(*(np.roll(part, 1, axis=0) + np.roll(part, -1, axis=0) for part in (lever, slope)))
@@ -105,7 +104,7 @@ def within_but_for_gains(profile: Profile, subspace: Subspace, among: np.ndarray
     share = np.clip(shown / (power + 1e-30), 0, 1)
     own = (own * np.sqrt(share)[:, None, None]).reshape(-1, subspace.signal.size)
     # Noise alone gives each slope a unit of variance.
-    return profile.within - own.T @ own + share.sum() * lever.shape[1] * np.eye(own.shape[1])
+    return own.T @ own - share.sum() * lever.shape[1] * np.eye(own.shape[1])
 
 
 def _regression(lever: np.ndarray, slope: np.ndarray) -> np.ndarray:

@@ -53,8 +53,8 @@ def find_scene(
     """From the coefficients' covariance `within` lines, each line's mean, and half its halves' difference."""
     coefficients = np.stack([mean, apart]) @ subspace.plain_analysis
     if not lines.oblique:
-        within = within + _continued_covariance(coefficients[0], weight, lines)
-    along, vectors = np.linalg.eigh(within)
+        within = within + _continued_covariance(coefficients[0], used, lines)
+    along, vectors = np.linalg.eigh(within.astype(np.float64))
     along, coefficients = np.maximum(along - 1, c.FAINTEST_ALONG), coefficients @ vectors
     scene = LineScene.of(subspace, vectors @ _smooth_directions(along, coefficients, weight + 1e-9, lines))
     if lines.oblique or not scene.basis.size or (used[1:] & used[:-1]).sum() < c.FEWEST_LINES:
@@ -63,10 +63,10 @@ def find_scene(
     return _above_stripes(scene, varied, mean, used)
 
 
-def _continued_covariance(coefficients: np.ndarray, weight: np.ndarray, lines: LineFamily) -> np.ndarray:
+def _continued_covariance(coefficients: np.ndarray, used: np.ndarray, lines: LineFamily) -> np.ndarray:
     """What lines share that are further apart than a stripe is wide: a field that fills them is scene too."""
-    lag, total = c.WIDEST_STRIPE, weight.sum() + 1e-30
-    weighted = (coefficients - weight @ coefficients / total) * np.sqrt(weight / total)[:, None]
+    lag, weight = c.WIDEST_STRIPE, used / used.sum()
+    weighted = (coefficients - weight @ coefficients) * np.sqrt(weight)[:, None]
     grouped = weighted.reshape(lines.groups, lines.count, -1)
     shared = np.tensordot(grouped[:, lag:], grouped[:, :-lag], ((0, 1), (0, 1)))
     spread = weighted.T @ weighted + np.eye(len(shared))
@@ -124,7 +124,7 @@ def _smooth_directions(
 
 def strong_scene(subspace: Subspace, within: np.ndarray) -> LineScene:
     """A first guess: the directions that vary clearly `within` lines."""
-    along, vectors = np.linalg.eigh(within)
+    along, vectors = np.linalg.eigh(within.astype(np.float64))
     return LineScene.of(subspace, vectors[:, along - 1 >= c.FAINT_ALONG])
 
 
