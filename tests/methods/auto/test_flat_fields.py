@@ -1,10 +1,11 @@
 """Detectors that differ by many times the noise are evened out, and the scene is not."""
 
+import array_api_strict
 import numpy as np
 import pytest
 from landscape import decibels_lost, landscape, rms, spectra, with_noise
 
-from clearcube import denoise
+from clearcube import denoise, fit
 from clearcube.methods.auto.stripes.pilot import pilot_fit
 
 ROWS, COLS, BANDS, SIGMA = 90, 80, 100, 0.002
@@ -34,6 +35,13 @@ def test_gains_are_removed_from_lines_that_cross_a_coast(detectors, left):
     result = denoise(noisy)
     assert rms(result.cube - COAST) < left * rms(noisy - COAST)
     assert "gain stripes along columns" in result.findings
+
+
+def test_a_device_finds_the_same_gains():
+    noisy = with_noise(COAST * (1 + errors(np.random.default_rng(0), "single", 0.08)), SIGMA)
+    model = fit(noisy)
+    found, expected = (denoise(cube, model=model).cube for cube in (array_api_strict.asarray(noisy), noisy))
+    assert rms(np.asarray(found) - expected) < 0.05 * SIGMA
 
 
 def test_a_detector_may_have_both_a_gain_and_an_offset():
