@@ -94,14 +94,15 @@ def estimate_stripes(
     sigma, proud, pixels = scene.sigma, scene.outside(means.centred), profile.pixels.sum(axis=1)
     if not lines.oblique:
         trust = means.seen * ratio(means.weight, pixels) * ordinary[:, None]
-        vote = vote_on_gains(Slopes(profile, scene), proud * sigma, trust, contrast)
+        slopes = Slopes.of(profile, scene)
+        vote = vote_on_gains(slopes, proud * sigma, trust, contrast)
 
     noise = means.noise(scene, vote.expected(proud * sigma) if vote else 0.0)
     own, dense = own_stripes(*_without_roads(proud, noise, roads, used), scene.basis.T, used, lines)
     gain = 0 * own
     if vote and own.any():
         # Weak scene that the means can do without would bend the slopes.
-        slopes = Slopes(profile, strong_scene(subspace, within))
+        slopes = Slopes(slopes.measured, strong_scene(subspace, within))
         gain = fit_gains(vote, slopes, own * sigma, dense * sigma**2, means.seen / (noise * pixels + 1e-30))
     offset = own * sigma * (1 + gain) - means.mean * gain
 

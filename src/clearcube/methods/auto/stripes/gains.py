@@ -21,20 +21,28 @@ from clearcube.methods.auto.subspace import Subspace
 class Slopes:
     """How each line's spectrum follows its strongest coefficients. Gains bend that out of the span."""
 
-    def __init__(self, profile: Profile, scene: LineScene) -> None:
-        self.scene = scene
-        self.measured = _whitener(profile.lever) @ profile.slope
-        self.bent = scene.outside(self.measured)
-        self.straight = self.measured / scene.sigma - self.bent
+    def __init__(self, measured: np.ndarray, scene: LineScene) -> None:
+        self.measured, self.scene = measured, scene
+        self.bent = scene.outside(measured)
+        self.straight = measured / scene.sigma - self.bent
+
+    @classmethod
+    def of(cls, profile: Profile, scene: LineScene) -> Slopes:
+        return cls(_whitener(profile.lever) @ profile.slope, scene)
 
     def pull(self, outside: np.ndarray) -> np.ndarray:
         """(lines, bands): the gains' score, given what they leave `outside` the scene's span."""
         return np.einsum("lkb,lkb->lb", self.straight, outside)
 
     @cached_property
+    def power(self) -> np.ndarray:
+        """(lines, bands): the scene's summed squares along each line."""
+        return self.pull(self.straight)
+
+    @cached_property
     def information(self) -> np.ndarray:
         """(lines, bands): on a gain, if the line's others are known."""
-        return self.pull(self.straight) * self.scene.visible
+        return self.power * self.scene.visible
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,7 @@ def vote_on_gains(
     misfit = 1.4826**2 * median(pull**2 / (slopes.information + 1e-20), axis=1)[:, None]
     alone = np.clip(stand_out(stripes, 1), np.minimum(stripes, 0), np.maximum(stripes, 0))
     trust = trust / np.maximum(misfit, 1) * alone.astype(np.float64)
-    say, votes = trust * stripes * slopes.pull(slopes.straight), trust * pull
+    say, votes = trust * stripes * slopes.power, trust * pull
     total, information = votes.sum(axis=0), say.sum(axis=0) + 1e-30
     several = information**2 > c.FEWEST_GAINS * np.sum(say**2, axis=0)
     # How the lines disagree shows how sure they are, which a few bright objects can make far less.

@@ -110,15 +110,16 @@ def sum_lines(
         # Both halves by their weights, then the whole line by its strongest coefficients.
         levers = xp.concat([half * weight, varied[..., :strongest].mT], axis=1)
         whole = xp.vecdot(levers, levers)[..., None]
-        count, unit = whole, sigma
+        count, share, unit = whole, 1.0, sigma
         if present is not None:
             count = levers**2 @ present
-            unit = sigma * (1 + (1 - count / (whole + 1e-30)) * absorbed)
+            share = count / (whole + 1e-30)
+            unit = sigma * (1 + (1 - share) * absorbed)
         sums, products = levers @ residual, levers @ varied
         sums[:, :2, :] += pilot * count[:, :2, :]
         products[:, :2, :] += mean * whole[:, :2, :]
         scene = band_matmul(products, synthesis)
-        sums += tilt * scene * (count / (whole + 1e-30))
+        sums += tilt * scene * share
         sums *= unit
         parts = [part[:, :2, :] for part in (scene, whole, sums, count)]
         parts += _steps(spectra, coefficients, weight, half, present) if steps else []
