@@ -1,12 +1,11 @@
 """Run block functions on every core. NumPy releases the GIL, so threads are enough."""
 
 import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from operator import call
@@ -14,9 +13,9 @@ from typing import Any
 
 import numpy as np
 from array_api_compat import is_cupy_array
-from threadpoolctl import ThreadpoolController
 
 from clearcube.engine.arrays import Array, namespace
+from clearcube.engine.blas import single_threaded_blas
 
 CORES = os.process_cpu_count() or 1
 # A few float32 blocks of this size stay in a core's cache; a GPU wants all that it can get.
@@ -34,9 +33,6 @@ class _ThreadState(threading.local):
 
 _thread = _ThreadState()
 _gpu: ContextVar[AbstractContextManager[Any] | None] = ContextVar("gpu", default=None)
-_blas_lock = threading.Lock()
-_blas_users = 0
-_blas_limit = ExitStack()
 
 
 @cache
@@ -46,39 +42,6 @@ def _pool(process: int) -> ThreadPoolExecutor:
     # this large. The block is never touched. On a small cube it saves a seventh of the time.
     np.empty(ALLOCATOR_HINT, dtype=np.uint8)
     return ThreadPoolExecutor(CORES, initializer=lambda: setattr(_thread, "in_pool", True))
-
-
-@cache
-def _blas(with_scipy: bool) -> ThreadpoolController:
-    """Finding the libraries is slow, so it is done again only once SciPy has brought its own."""
-    return ThreadpoolController()
-
-
-@cache
-def _blas_keeper(process: int) -> ThreadPoolExecutor:
-    """threadpoolctl lets only the thread that set a limit lift it, so one thread does both."""
-    return ThreadPoolExecutor(1)
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, which would otherwise fight the pool. The last user out restores it."""
-    global _blas_users
-    keeper = _blas_keeper(os.getpid())
-    with _blas_lock:
-        if _blas_users == 0:
-            libraries = _blas("scipy.linalg" in sys.modules)
-            keeper.submit(
-                lambda: _blas_limit.enter_context(libraries.limit(limits=1, user_api="blas"))
-            ).result()
-        _blas_users += 1
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if _blas_users == 0:
-                keeper.submit(_blas_limit.close).result()
 
 
 @contextmanager
@@ -96,7 +59,7 @@ def submit[Outcome](function: Callable[..., Outcome], *arguments: Any) -> Future
     """Run on the pool, with the caller's GPU and its NumPy error state."""
 
     def run() -> Outcome:
-        with _gpu.get() or nullcontext():
+        with single_threaded_blas(), _gpu.get() or nullcontext():
             return function(*arguments)
 
     return _pool(os.getpid()).submit(copy_context().run, run)

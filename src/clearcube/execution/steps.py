@@ -14,10 +14,11 @@ from typing import Any, Protocol
 
 from clearcube import methods
 from clearcube.engine.arrays import Array, Progress, gpu_memory, namespace, zeros
+from clearcube.engine.blas import single_threaded_blas
 from clearcube.engine.contract import MOST_HALO
 from clearcube.engine.layout import Layout, lay_out
 from clearcube.engine.settings import Settings
-from clearcube.engine.threads import add, on_device_of, single_threaded_blas
+from clearcube.engine.threads import add, on_device_of
 from clearcube.engine.units import float_dtype
 from clearcube.execution.plan import Plan, Surveyed
 from clearcube.execution.sample import Sampler, Tile, stacked
