@@ -110,8 +110,11 @@ def sweep(
     )
     freedom = (refitted.gain.sum() + 2) / (subspace.gain.sum() + 2)
     moved = np.log(state.subspace.unpredictable / refitted.unpredictable)
-    change = max(np.sqrt(np.mean(moved**2)), abs(np.log(freedom)) / 3, 2 * c.SWEEP_TOLERANCE * noise.pardoned)
-    return Sweep(refitted, stripes, noise, state.number + 1, float(change)), float(change)
+    change = float(max(np.sqrt(np.mean(moved**2)), abs(np.log(freedom)) / 3))
+    # After a small change the stripes stay as they are, so only faults would give a third sweep work to do.
+    idle = state.number and change < c.FRESH_CHANGE and imputed.mean() < c.FEW_FAULTS
+    left = np.inf if noise.pardoned else 0.0 if idle else change
+    return Sweep(refitted, stripes, noise, state.number + 1, change), left
 
 
 def _destripe(
