@@ -14,7 +14,9 @@ MEDIAN_PIXELS = 700  # enough for a start of it, to 5%
 MOST_SWEEPS = 8  # real scenes settle in one to seven
 SWEEP_TOLERANCE = 0.06  # relative change of the noise levels, which is worth about 0.02 dB
 FRESH_CHANGE = 0.2  # the same, after which the kind of noise between bands is decided again
-FEW_FAULTS = 0.01  # share of the values imputed, under which a third sweep gains a few hundredths of a decibel
+FEW_FAULTS = (
+    0.01  # share of the values imputed, under which a third sweep gains a few hundredths of a decibel
+)
 LOUD_FLAWS = 0.05  # σ²; fainter stripes and faults neither hide that kind nor bend the subspace
 WILD = 8.0  # spreads; a value beyond is trusted only once other bands predict it
 WHOLE_SHARE = 0.75  # of the pixels; if so many have no gap, the start needs no others
@@ -106,6 +108,8 @@ STRIPED_RATIO = 1.5  # of the lines' variance to chance; leftover scene gives le
 PROUD_VARIANCE = 0.8  # of white noise that lies outside the range of its two neighbours, with a margin
 FAINTEST_STRIPES = 0.005  # σ²; fainter ones are not worth a change
 NEGLIGIBLE_STRIPES = 0.02  # σ²; what lies of them in the subspace costs about a tenth of a decibel
+EVEN_STEP = 2.0  # σ of one row's stripe; well under what counts as not negligible
+EVEN_CHANNEL = 0.3  # share of a direction's variance between adjacent rows; scenes have 0.01 to 0.25
 STRIPE_REACHES = (
     1.0,
     3.5,

@@ -22,9 +22,9 @@ from clearcube.methods.auto.repair import Projection, project
 from clearcube.methods.auto.sample import TileSample
 from clearcube.methods.auto.start import fit_subspace, start_subspace, without_strays
 from clearcube.methods.auto.stripes.estimate import LineResponse
-from clearcube.methods.auto.stripes.lines import COLUMNS, Direction
+from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction
 from clearcube.methods.auto.stripes.remove import destripe, remove_stripes
-from clearcube.methods.auto.stripes.search import striped_directions
+from clearcube.methods.auto.stripes.search import has_even_rows, striped_directions
 from clearcube.methods.auto.subspace import Subspace
 
 
@@ -210,8 +210,15 @@ def _pardon(seen: Projection, valid: np.ndarray) -> bool:
 
 def _candidates(sample: TileSample, state: Sweep, centred: np.ndarray) -> list[Direction]:
     """Where to look for stripes."""
+    subspace, known = state.subspace, state.stripes
     if state.noise is None:
-        return striped_directions(sample, state.subspace, centred, sample.gaps, (), obliquely=True)
-    # Many faults may have hidden oblique stripes from the first look.
-    hidden, repaired = state.noise.mixture.rate.mean() > c.DENSE_FAULTS / 10, state.noise.projection.spectra
-    return striped_directions(sample, state.subspace, repaired, None, state.stripes, obliquely=hidden)
+        found = striped_directions(sample, subspace, centred, sample.gaps, known, obliquely=True)
+    else:
+        # Many faults may have hidden oblique stripes from the first look.
+        hidden = state.noise.mixture.rate.mean() > c.DENSE_FAULTS / 10
+        found = striped_directions(
+            sample, subspace, state.noise.projection.spectra, None, known, obliquely=hidden
+        )
+    if ROWS not in known and has_even_rows(sample, subspace, centred):
+        found.remove(ROWS)
+    return found

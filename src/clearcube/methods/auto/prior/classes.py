@@ -39,8 +39,11 @@ class PatchClasses:
 
 def learn_classes(
     patches: np.ndarray, whiten: np.ndarray, noise: float, count: int, components: int, steps: int, size: int
-) -> PatchClasses:
-    """EM on shuffled patches, `size` at a time, whose noise `whiten` makes white with variance `noise`."""
+) -> tuple[PatchClasses, np.ndarray]:
+    """EM on shuffled patches, up to `size` at a time, whose noise `whiten` makes white with variance `noise`.
+
+    Also gives each patch's (classes, patches) shares.
+    """
     mean = patches[:size].mean(axis=0)
     first = patches[:size] - mean
     values, vectors = descending_eigen(whiten @ (first.T @ first / len(first)) @ whiten)
@@ -49,18 +52,19 @@ def learn_classes(
     points = patches @ probes - mean @ probes
 
     # The start: each patch joins the nearest of a few, at a distance that tempers the strongest components.
-    start = points[:size] * values**c.START_POWER
+    batches = parallel_map(_products, np.array_split(points.T, -(-len(points) // size), axis=1))
+    start = points[: batches[0].shape[1]] * values**c.START_POWER
     nearest = (start @ start[:count].T - np.vecdot(start[:count], start[:count]) / 2).argmax(axis=1)
     shares = (nearest == np.arange(count)[:, None]).astype(np.float32)
-    batches = parallel_map(_products, np.array_split(points.T, max(len(points) // size, 1), axis=1)[:steps])
-    weights = _density_weights(shares @ batches[0][:, : nearest.size].T, noise / values)
+    weights = _density_weights(shares @ batches[0].T, noise / values)
     for step in range(1, steps):
         batch = batches[step % len(batches)]
-        weights = _density_weights(responsibilities(weights.T @ batch) @ batch.T, noise / values)
-    return PatchClasses(probes, mean @ probes, weights)
+        weights = _density_weights(_responsibilities(weights.T @ batch) @ batch.T, noise / values)
+    shares = np.hstack(parallel_map(lambda batch: _responsibilities(weights.T @ batch), batches))
+    return PatchClasses(probes, mean @ probes, weights), shares
 
 
-def responsibilities(log_density: np.ndarray) -> np.ndarray:
+def _responsibilities(log_density: np.ndarray) -> np.ndarray:
     """(classes, patches): each patch's shares. The floor keeps clear of denormal numbers, which are slow."""
     shares = np.exp(bounded(log_density - log_density.max(axis=0), -30.0) / c.TEMPERATURE)
     shares /= shares.sum(axis=0)

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from clearcube.engine.threads import blocks, parallel_map
+from clearcube.engine.threads import parallel_map
 from clearcube.linalg.rank import spiked_model
 from clearcube.methods.auto import constants as c
-from clearcube.methods.auto.prior.classes import learn_classes, responsibilities
+from clearcube.methods.auto.prior.classes import learn_classes
 from clearcube.methods.auto.prior.denoise import PatchGaussian, PatchPrior
 from clearcube.methods.auto.prior.patches import window_sums
 
@@ -46,12 +46,8 @@ def learn_prior(
     count = max(int(min(len(patches) / c.CLASS_PATCHES, effort * c.MOST_CLASSES) / thrift), 1)
     level = float(np.median(noise))
     components, steps = round(c.CLASS_COMPONENTS / thrift**0.5), round(c.EM_STEPS / thrift)
-    classes = learn_classes(patches, whiten, level, count, components, steps, effort * c.BATCH_PATCHES)
-    shares = np.hstack(
-        parallel_map(
-            lambda some: responsibilities(classes.log_density((patches[some] @ classes.probes).T)),
-            blocks(patches),
-        )
+    classes, shares = learn_classes(
+        patches, whiten, level, count, components, steps, effort * c.BATCH_PATCHES
     )
     used = np.flatnonzero((shares == shares.max(axis=0)).any(axis=1))
 

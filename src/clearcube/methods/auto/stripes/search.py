@@ -42,6 +42,26 @@ def striped_directions(
     return [*oblique, COLUMNS, ROWS, *steady]
 
 
+def has_even_rows(sample: TileSample, subspace: Subspace, centred: np.ndarray) -> bool:
+    """Whether the rows' plain means rule out stripes that matter. A fault or a gap can only deny that."""
+    spectra, valid = sample.tiled(centred), sample.tiled(sample.valid)
+    # On long lines, stripes that all bands share are sought too, and those would not show here.
+    if valid.shape[1] < 2 or valid.shape[2] >= c.LONG_LINE:
+        return False
+    counts = valid.sum(axis=2, keepdims=True).clip(1)
+    means = np.vecmat((valid / counts).astype(np.float32), spectra)
+    steps = np.diff(means, axis=1).reshape(-1, means.shape[2]) / 2**0.5
+    coefficients = subspace.project(steps)
+    power = subspace.discrepancy(steps, coefficients) ** 2
+    # Strong stripes have become channels, which the other bands predict; but they are most of such a channel.
+    coefficients = coefficients / np.sqrt((1 + subspace.signal) * len(steps))
+    return bool(
+        power.mean() - np.mean(1 / counts) < c.NEGLIGIBLE_STRIPES / 2
+        and power.max() < c.EVEN_STEP**2
+        and np.linalg.eigvalsh(coefficients.T @ coefficients)[-1] < c.EVEN_CHANNEL
+    )
+
+
 def _steady_share(sample: TileSample, subspace: Subspace, spectra: np.ndarray, direction: Direction) -> float:
     """How much of what other bands cannot predict is constant along segments, but not along whole lines."""
     spectra = sample.tiled(spectra).swapaxes(1, 2 - direction.across)
