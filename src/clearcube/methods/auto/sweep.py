@@ -22,9 +22,9 @@ from clearcube.methods.auto.repair import Projection, project
 from clearcube.methods.auto.sample import TileSample
 from clearcube.methods.auto.start import fit_subspace, start_subspace, without_strays
 from clearcube.methods.auto.stripes.estimate import LineResponse
-from clearcube.methods.auto.stripes.lines import COLUMNS, ROWS, Direction
+from clearcube.methods.auto.stripes.lines import COLUMNS, Direction
 from clearcube.methods.auto.stripes.remove import destripe, remove_stripes
-from clearcube.methods.auto.stripes.search import has_even_rows, striped_directions
+from clearcube.methods.auto.stripes.search import striped_directions
 from clearcube.methods.auto.subspace import Subspace
 
 
@@ -111,8 +111,8 @@ def sweep(
     freedom = (refitted.gain.sum() + 2) / (subspace.gain.sum() + 2)
     moved = np.log(state.subspace.unpredictable / refitted.unpredictable)
     change = float(max(np.sqrt(np.mean(moved**2)), abs(np.log(freedom)) / 3))
-    # After a small change the stripes stay as they are, so only faults would give a third sweep work to do.
-    idle = state.number and change < c.FRESH_CHANGE and imputed.mean() < c.FEW_FAULTS
+    # After a small change the stripes stay as they are, so only faults would give another sweep work to do.
+    idle = change < min(c.FRESH_CHANGE, c.FAST_SETTLING * state.change) and imputed.mean() < c.FEW_FAULTS
     left = np.inf if noise.pardoned else 0.0 if idle else change
     return Sweep(refitted, stripes, noise, state.number + 1, change), left
 
@@ -210,15 +210,8 @@ def _pardon(seen: Projection, valid: np.ndarray) -> bool:
 
 def _candidates(sample: TileSample, state: Sweep, centred: np.ndarray) -> list[Direction]:
     """Where to look for stripes."""
-    subspace, known = state.subspace, state.stripes
     if state.noise is None:
-        found = striped_directions(sample, subspace, centred, sample.gaps, known, obliquely=True)
-    else:
-        # Many faults may have hidden oblique stripes from the first look.
-        hidden = state.noise.mixture.rate.mean() > c.DENSE_FAULTS / 10
-        found = striped_directions(
-            sample, subspace, state.noise.projection.spectra, None, known, obliquely=hidden
-        )
-    if ROWS not in known and has_even_rows(sample, subspace, centred):
-        found.remove(ROWS)
-    return found
+        return striped_directions(sample, state.subspace, centred, sample.gaps, (), obliquely=True)
+    # Many faults may have hidden oblique stripes from the first look.
+    hidden, repaired = state.noise.mixture.rate.mean() > c.DENSE_FAULTS / 10, state.noise.projection.spectra
+    return striped_directions(sample, state.subspace, repaired, None, state.stripes, obliquely=hidden)

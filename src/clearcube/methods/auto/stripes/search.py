@@ -23,7 +23,7 @@ def striped_directions(
     *,
     obliquely: bool,
 ) -> list[Direction]:
-    """Columns, rows and those `known`; segments if they are steady; and if asked, any oblique direction."""
+    """Columns and those `known`; rows if uneven; segments if steady; and if asked, any oblique direction."""
 
     def ridges() -> list[Direction]:
         if (found := [direction for direction in known if direction.slope]) or not obliquely:
@@ -39,10 +39,11 @@ def striped_directions(
     # Noise that neighbouring pixels share is steady both ways.
     least = max(c.STEADY_IN_PARTS, c.STRIPED_RATIO * min(shares))
     steady = [each for each, share in zip(segments, shares, strict=True) if share > least or each in known]
-    return [*oblique, COLUMNS, ROWS, *steady]
+    rows = [ROWS] if ROWS in known or not _has_even_rows(sample, subspace, centred) else []
+    return [*oblique, COLUMNS, *rows, *steady]
 
 
-def has_even_rows(sample: TileSample, subspace: Subspace, centred: np.ndarray) -> bool:
+def _has_even_rows(sample: TileSample, subspace: Subspace, centred: np.ndarray) -> bool:
     """Whether the rows' plain means rule out stripes that matter. A fault or a gap can only deny that."""
     spectra, valid = sample.tiled(centred), sample.tiled(sample.valid)
     # On long lines, stripes that all bands share are sought too, and those would not show here.
