@@ -6,6 +6,8 @@ import pytest
 from landscape import decibels_lost, landscape, rms, spectra, with_noise
 
 from clearcube import denoise, fit
+from clearcube.methods.auto import sweep
+from clearcube.methods.auto.stripes.lines import COLUMNS
 from clearcube.methods.auto.stripes.pilot import pilot_fit
 
 ROWS, COLS, BANDS, SIGMA = 90, 80, 100, 0.002
@@ -35,6 +37,24 @@ def test_gains_are_removed_from_lines_that_cross_a_coast(detectors, left):
     result = denoise(noisy)
     assert rms(result.cube - COAST) < left * rms(noisy - COAST)
     assert "gain stripes along columns" in result.findings
+
+
+@pytest.mark.parametrize(
+    ("detectors", "offset", "gain"),
+    [("all", 0.3 * SIGMA, 0), ("all", 0, 0.1), ("single", 30 * SIGMA, 0), ("whole bands", 0, 0.1)],
+)
+def test_rows_are_searched_for_faint_stripes_and_for_those_that_became_components(detectors, offset, gain):
+    rng = np.random.default_rng(4)
+    noisy = with_noise(LAND * (1 + errors(rng, detectors, gain)), SIGMA) + errors(rng, detectors, offset)
+    assert any("along rows" in finding for finding in denoise(noisy.swapaxes(0, 1)).findings)
+
+
+def test_even_rows_are_not_searched_and_stripes_take_two_sweeps(monkeypatch):
+    searched, destripe = set(), sweep.destripe
+    monkeypatch.setattr(sweep, "destripe", lambda *given: searched.add(given[3]) or destripe(*given))
+    noisy = with_noise(LAND, SIGMA) + errors(np.random.default_rng(5), "single", 5 * SIGMA)
+    model = fit(noisy).plan.model
+    assert (searched, model.iterations, model.converged) == ({COLUMNS}, 2, True)
 
 
 def test_a_device_finds_the_same_gains():

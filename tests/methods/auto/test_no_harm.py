@@ -10,6 +10,8 @@ from scipy import ndimage
 
 from clearcube import denoise
 from clearcube.engine.arrays import to_host
+from clearcube.methods.auto.faults import FaultMixture
+from clearcube.methods.auto.fields import solid_flags
 
 CLEAN = landscape(bands=80)
 NOISY = with_noise(CLEAN)
@@ -118,6 +120,28 @@ def test_a_field_that_differs_in_one_band_is_no_fault(side):
     result = denoise(NOISY + field)
     assert share_kept(field, result.cube) > 0.95
     assert not result.replaced[field > 0].any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("side", "size"), [(6, 6), (10, -6), (16, 6), (24, 40), (32, 5)])
+def test_such_a_field_stays_near_the_limit_of_faults_and_where_it_is_large(side, size, seed):
+    field = np.zeros_like(CLEAN)
+    field[8 : 8 + side, :side, 25 + 10 * seed] = size * SIGMA
+    assert share_kept(field, denoise(with_noise(CLEAN, seed=seed) + field).cube) > 0.85
+
+
+@pytest.mark.parametrize("xp", [np, array_api_strict])
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(st.integers(1, 8), st.integers(1, 8), st.integers(0, 99))
+def test_solid_flags_agree_with_a_morphological_opening(xp, rows, cols, seed):
+    rng = np.random.default_rng(seed)
+    high = rng.random((rows, cols, 4)) < [0.5, 0.8, 0.9, 1]
+    places = np.unique(rng.integers(rows * cols, size=20))
+    flags = high.reshape(-1, 4)[places] & (rng.random((places.size, 4)) < 0.7)
+    mixture = FaultMixture(np.ones(4), np.zeros(4), np.zeros(4))
+    found = to_host(solid_flags(xp.asarray(flags), places, xp.asarray(high), mixture))
+    opened = ndimage.binary_opening(high, np.ones((3, 3, 1)))
+    np.testing.assert_array_equal(found, flags & opened.reshape(-1, 4)[places])
 
 
 def test_a_signal_that_only_one_band_has_stays():

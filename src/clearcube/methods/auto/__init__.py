@@ -4,7 +4,7 @@ subspace, band_noise   the scene's spectra, and the noise between bands
 pixel_noise            the noise across the image
 sensor, faults         values that are stuck or dead, and the law of those that stray
 gaps, strays, repair   finding and imputing them
-rare                   the strays that are scene
+rare, fields, pardon   the strays that are scene
 stripes/               offsets and gains along lines
 prior/                 what neighbouring pixels say of each other
 check                  the safeguard

@@ -5,7 +5,7 @@ all of the noise and little of the scene, give the start and tell shared noise f
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -103,10 +103,10 @@ def learn_band_noise(
     ridge = c.QUIETEST**2 * np.eye(bands)
     precision = np.linalg.inv(covariance + ridge)
     own, fine = np.abs(np.diag(precision)), np.abs(np.diag(np.linalg.inv(differences + ridge)))
-    start = np.sqrt(np.minimum(1 / own, 1.1 * np.median(fine / own) / fine) * samples / (samples - bands))
-    found = _factor_analysis(
-        covariance, samples, BandNoise(start).whiten(covariance), c.FACTOR_ROUNDS if earlier else 1
-    )
+    jagged = 1.1 * np.median(fine / own) / fine
+    start = np.sqrt(np.minimum(1 / own, jagged) * samples / (samples - bands))
+    highest, rounds = np.where(jagged < 1 / own, start, np.inf), c.FACTOR_ROUNDS if earlier else 1
+    found = _factor_analysis(covariance, samples, BandNoise(start).whiten(covariance), rounds, highest)
 
     # Noise that bands share passes for components, but unlike the scene's they are as rough as the noise.
     rough = np.median(np.sum(precision * (differences @ precision), axis=0) / own)
@@ -135,7 +135,11 @@ def learn_band_noise(
 
 
 def _factor_analysis(
-    covariance: np.ndarray, samples: float, spectrum: Spectrum, rounds: int = c.FACTOR_ROUNDS
+    covariance: np.ndarray,
+    samples: float,
+    spectrum: Spectrum,
+    rounds: int = c.FACTOR_ROUNDS,
+    highest: np.ndarray | float = np.inf,
 ) -> Spectrum:
     """Alternate between the directions above the edge and the noise that they leave."""
     bands, noise = len(covariance), spectrum.noise
@@ -143,7 +147,7 @@ def _factor_analysis(
     most = int(min((2 * bands + 1 - np.sqrt(8 * bands + 1)) / 2, samples / 2))
     for _ in range(rounds):
         edge = max(noise_edge(samples, bands), c.SHARED_EDGE if noise.lags.size else 0)
-        update, before = _new_lags if noise.lags.size else _new_levels, noise
+        update, before = _new_lags if noise.lags.size else partial(_new_levels, highest=highest), noise
         noise = update(covariance, samples, noise, spectrum.filters[:, : min(spectrum.above(edge), most)])
         moved = np.abs(np.log(noise.sigma / before.sigma))
         shifts = (abs(new - old) for new, old in zip_longest(noise.diagonals, before.diagonals, fillvalue=0))
@@ -153,7 +157,13 @@ def _factor_analysis(
     return spectrum
 
 
-def _new_levels(covariance: np.ndarray, samples: float, noise: BandNoise, filters: np.ndarray) -> BandNoise:
+def _new_levels(
+    covariance: np.ndarray,
+    samples: float,
+    noise: BandNoise,
+    filters: np.ndarray,
+    highest: np.ndarray | float = np.inf,
+) -> BandNoise:
     """A Newton step on the likelihood. A band that is all but one component keeps the level that it has."""
     directions = filters * noise.sigma[:, None]
     outside = np.eye(len(directions)) - directions @ directions.T
@@ -166,9 +176,9 @@ def _new_levels(covariance: np.ndarray, samples: float, noise: BandNoise, filter
     # of zero. So it may outrun the plain ratio only as far as the level of the bands nearby.
     plain = np.maximum(left / np.maximum(np.diag(outside), 1e-6), 1e-6)
     nearby = (ndimage.median_filter(noise.sigma, c.NEARBY_BANDS, mode="mirror") / noise.sigma) ** 2
-    return noise.scaled(
-        np.sqrt(np.maximum(ratio, np.minimum(plain, np.maximum(nearby, c.LONGEST_NEWTON_STEP))))
-    )
+    least = np.minimum(plain, np.maximum(nearby, c.LONGEST_NEWTON_STEP))
+    # Upward it may outrun it as far as `highest`, lest it swallow a signal that the band alone has.
+    return noise.scaled(np.sqrt(ratio.clip(least, np.maximum(plain, (highest / noise.sigma) ** 2))))
 
 
 def _new_lags(covariance: np.ndarray, samples: float, noise: BandNoise, filters: np.ndarray) -> BandNoise:

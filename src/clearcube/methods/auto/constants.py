@@ -49,6 +49,7 @@ SHARED_EDGE = 2.5  # σ²; an error in the lags lifts noise this far
 CLEAR_EDGE = 1.5  # σ² from which components are counted, when the two kinds of noise are compared
 QUIETEST_SHARER = 0.2  # share of the σ of the bands nearby that a band with shared noise has at least
 HIGHEST_START = 1.4  # the most by which a start of shared noise is raised
+OWN_SIGNAL = 0.9  # leverage of a band that is all but one component
 OWN_COMPONENT = 30.0  # unpredictable spread over σ, from which float32 would lose three digits
 
 # Noise across the image
@@ -74,6 +75,8 @@ FAULT_WIDTH = 15.0  # σ over which faults are spread; the limit depends only on
 CORE_REACH = 3.5  # σ within which the Gaussian core is measured
 DENSE_FAULTS = 0.02  # share of strays that no Gaussian explains
 SYSTEMATIC = 0.75  # share of a band's faults that the scene explains, which makes them the model's error
+FIELD_SIGMAS = 2.5  # σ that all values of a block must reach, for its strays to be scene
+FIELD_LOUDNESS = 1.5  # σ of a pixel, from which noise alone would often reach that
 CHANCE = 1e-8  # for each value: what is rarer under independent faults is scene
 WIDEST_IMPULSE = 2  # bands; a spectrometer's resolution makes any real feature wider
 LONGEST_RUN = 6  # bands; longer runs of strays hold shorter ones

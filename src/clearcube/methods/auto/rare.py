@@ -4,7 +4,7 @@ import numpy as np
 
 from clearcube.engine.arrays import Array, any_of, asarray_like, assign, band_matmul, bounded, namespace
 from clearcube.engine.reductions import band_any, band_count
-from clearcube.engine.scatter import put_rows, update_rows
+from clearcube.engine.scatter import update_rows
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, wild
 from clearcube.methods.auto.gaps import lost_shares
@@ -95,21 +95,3 @@ def _stands_out(spectra: Array, strays: Array) -> Array:
     steps = xp.concat([edge, abs(spectra[:, 1:] - spectra[:, :-1]), edge], axis=1)
     limit = band_matmul(steps, np.full((bands + 1, 1), c.SPIKE_STEPS / bands))
     return xp.minimum(strays, xp.maximum(steps[:, 1:], steps[:, :-1])) > limit
-
-
-def solid_flags(flags: Array, places: np.ndarray, shape: tuple[int, int], mixture: FaultMixture) -> Array:
-    """The flags of the pixels at `places` that fill a 3 × 3 block in one band, beyond chance."""
-    xp, slots = namespace(flags), np.full((shape[0] + 2, shape[1] + 2), -1)
-    row, col = np.divmod(places, shape[1])
-    slots[row, col] = np.arange(places.size)
-    block = np.stack([slots[row + i, col + j] for i, j in np.ndindex(3, 3)])
-    corners = np.flatnonzero((block >= 0).all(axis=0))
-    if not corners.size:
-        return xp.zeros_like(flags)
-    strays = asarray_like(flags, mixture.rate**9 < c.CHANCE / 10)
-    for members in block[:, corners]:
-        strays = strays & xp.take(flags, asarray_like(flags, members), axis=0)
-    found = xp.zeros_like(flags)
-    for members in block[:, corners]:
-        put_rows(found, members, strays | xp.take(found, asarray_like(flags, members), axis=0))
-    return found

@@ -20,9 +20,10 @@ from clearcube.engine.scatter import pixel_blocks, put_pixels, take_pixels
 from clearcube.engine.threads import by_blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture
+from clearcube.methods.auto.fields import solid_flags
 from clearcube.methods.auto.gaps import filled_in, lost_shares
 from clearcube.methods.auto.pixel_noise import NEIGHBOURS, neighbour_medians, roughness
-from clearcube.methods.auto.rare import settle, solid_flags
+from clearcube.methods.auto.rare import settle
 from clearcube.methods.auto.strays import find_faults
 from clearcube.methods.auto.subspace import Subspace
 
@@ -94,6 +95,7 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     per_limit = asarray_like(centred, 1 / (mixture.core * mixture.limit))
     # The mean size, unlike the mean square, is raised little by a few faults and their echoes.
     to_loudness = np.minimum(mixture.limit, 1e6)[:, None] * (np.pi / 2) ** 0.5 / mixture.limit.size
+    field = asarray_like(centred, c.FIELD_SIGMAS / np.minimum(mixture.limit, 1e6))
 
     def screen(spectra: Array) -> tuple[Array, ...]:
         coefficients = subspace.project(spectra)
@@ -101,11 +103,11 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
         rough = roughness(discrepancy)
         discrepancy *= per_limit
         size = xp.abs(discrepancy)
-        return coefficients, rough, band_matmul(size, to_loudness)[..., 0], band_max(size)
+        return coefficients, rough, band_matmul(size, to_loudness)[..., 0], band_max(size), size > field
 
     lost = zeros(centred, (*centred.shape[:2], 2))
     imputed = np.zeros(0, np.intp) if gaps is None else _fill_gaps(subspace, centred, gaps, lost)
-    coefficients, rough, loudness, worst = by_blocks(screen, centred)
+    coefficients, rough, loudness, worst, high = by_blocks(screen, centred)
     # A pixel is as loud as it seems only if its neighbours along a row or a column are loud too.
     nearby = xp.maximum(*neighbour_medians(loudness, NEIGHBOURS[:2]))
     # Where faults are common and echo through the bands, they make the neighbours loud as well.
@@ -115,7 +117,9 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     if places.size:
         spectra, holes = take_pixels(centred, places), None if gaps is None else take_pixels(gaps, places)
         flags, filled, discrepancy = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
-        solid = solid_flags(flags, places, rough.shape, mixture)
+        high &= (loudness < c.FIELD_LOUDNESS)[..., None]
+        put_pixels(high, places, take_pixels(high, places) | flags)
+        solid = solid_flags(flags, places, high, mixture)
         put_pixels(rough, places, roughness(discrepancy))
         level = _noise_around(rough / float(np.mean(mixture.core**2)), places)
         *settled, faults, rare = by_blocks(

@@ -124,9 +124,9 @@ def _dead(repeats: np.ndarray) -> np.ndarray:
 
 def find_highlights(at_ceiling: Array) -> Array | None:
     """The values at the ceiling that fill a 2 × 2 block. The others may as well be impulses."""
-    if isinstance(at_ceiling, np.ndarray) and not _blocks(band_any(at_ceiling)).any():
+    if isinstance(at_ceiling, np.ndarray) and not filled_blocks(band_any(at_ceiling)).any():
         return None
-    block = _blocks(at_ceiling)
+    block = filled_blocks(at_ceiling)
     if isinstance(block, np.ndarray) and not block.any():
         return None
     found = namespace(block).zeros_like(at_ceiling)
@@ -135,7 +135,7 @@ def find_highlights(at_ceiling: Array) -> Array | None:
     return found
 
 
-def _blocks(mask: Array) -> Array:
+def filled_blocks(mask: Array) -> Array:
     """The top left corners of the 2 × 2 blocks that are all true."""
     tall = mask[1:, ...] & mask[:-1, ...]
     return tall[:, 1:, ...] & tall[:, :-1, ...]
@@ -151,7 +151,7 @@ def find_flat_pixels(values: Array) -> Array:
         return flat
     sums = xp.vecdot(values, asarray_like(values, np.sqrt(np.arange(2.0, bands + 2))))
     corner = sums[1:, 1:]
-    block = _blocks((corner == sums[:-1, :-1]) & (corner == sums[1:, :-1]) & (corner == sums[:-1, 1:]))
+    block = filled_blocks((corner == sums[:-1, :-1]) & (corner == sums[1:, :-1]) & (corner == sums[:-1, 1:]))
     for row, col in np.ndindex(3, 3):
         flat[row : row + rows - 2, col : col + cols - 2] |= block
     return flat

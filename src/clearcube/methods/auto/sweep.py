@@ -1,16 +1,15 @@
 """One sweep of the fit: stripes, faults, the noise across the image, then the subspace."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
 from clearcube.engine.arrays import any_of
-from clearcube.engine.scatter import put_pixels, take_pixels
-from clearcube.engine.threads import add, blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture, fault_rate, learn_mixture, wild
 from clearcube.methods.auto.gaps import impute
+from clearcube.methods.auto.pardon import pardon
 from clearcube.methods.auto.pixel_noise import (
     PixelNoise,
     autocorrelation,
@@ -89,6 +88,8 @@ def sweep(
     else:
         stripe_power = sum(found.power(state.subspace) for found in stripes.values())
         afresh = dense or stripe_power + seen.fault_power(subspace) > c.LOUD_FLAWS
+    # Only the differences between neighbouring pixels can tell a band's own signal from its noise.
+    own_signal = not subspace.noise.lags.size and subspace.leverage.max() > c.OWN_SIGNAL
     refitted = fit_subspace(
         seen.spectra,
         subspace.mean,
@@ -98,7 +99,7 @@ def sweep(
         float(np.sum(noise.autocorrelation**2)),
         subspace.noise,
         known,
-        afresh=afresh,
+        afresh=afresh or own_signal,
     )
     seen.spectra[...] -= (refitted.mean - subspace.mean).astype(np.float32)
     # The same noise, in the units of the new subspace.
@@ -169,7 +170,7 @@ def _learn_noise(
     """The faults, the pixels' scales and their correlation. `centred` is repaired in place."""
     valid = sample.valid
     seen = project(subspace, mixture, centred, sample.gaps)
-    pardoned = _pardon(seen, valid)
+    pardoned = pardon(seen, valid)
     mixture = replace(mixture, rate=fault_rate(seen.count_faults(valid), sample.present, mixture))
     rough = np.where(valid, seen.roughness, np.nan)
     halves = np.array_split(subspace.discrepancy(sample.probe(seen.spectra)), 2, axis=1)
@@ -180,32 +181,6 @@ def _learn_noise(
     return NoiseFit(
         mixture, seen, pixels, scale, autocorrelation(sample.tiled(noise), sample.tiled(valid)), pardoned
     )
-
-
-def _pardon(seen: Projection, valid: np.ndarray) -> bool:
-    """Put back the faults of bands in which they follow the scene: a wrong subspace would confirm itself."""
-    if seen.repaired is None or not seen.repaired.faults.any():
-        return False
-    places, faults, measured = seen.repaired.places, seen.repaired.faults, seen.repaired.measured
-    strays = (measured - take_pixels(seen.spectra, places)).clip(-c.WILD, c.WILD)
-    strays *= faults & valid.ravel()[places, None]
-
-    def squares(rows: slice) -> np.ndarray:
-        counted = valid[rows, :, None]
-        scene = np.concatenate([counted, seen.coefficients[rows] * counted], axis=2).reshape(counted.size, -1)
-        return (scene.T @ scene).astype(np.float64)
-
-    moments = reduce(add, parallel_map(squares, blocks(seen.coefficients)))
-    along = np.insert(take_pixels(seen.coefficients, places), 0, 1, axis=1).T @ strays
-    moments += np.diag(1e-5 * np.diag(moments) + 1e-30)
-    explained = np.sum(along * np.linalg.solve(moments, along), axis=0)
-    follows = explained > c.SYSTEMATIC * np.einsum("pb,pb->b", strays, strays) + 1e-30
-    if follows.any():
-        put_pixels(
-            seen.spectra, places, np.where(faults & follows, measured, take_pixels(seen.spectra, places))
-        )
-        faults &= ~follows
-    return bool(follows.any())
 
 
 def _candidates(sample: TileSample, state: Sweep, centred: np.ndarray) -> list[Direction]:
