@@ -130,7 +130,7 @@ def squares_of(beyond: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
 def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid: np.ndarray) -> NoiseCheck:
     """Set the limits from the (rows, cols, bands) residual of a sample, so that they suit its own tails."""
     bands, shapes, reaches = noise.sigma.size, [], []
-    for width in (width for width in c.CHECK_WIDTHS if width <= bands / 4):
+    for width in _widths(bands):
         centres = np.linspace(0, bands - 1, int(np.ceil(bands / (2 * width))) + 1)
         distance = np.abs(np.arange(bands) - centres[:, None]) / width
         shapes.append(np.exp(-(distance**2) / 2) * (distance < 2 * c.CHECK_REACH))
@@ -164,6 +164,12 @@ def learn_check(noise: BandNoise, residual: np.ndarray, scale: np.ndarray, valid
         peak=np.vstack([*peak, np.outer(sides, peak[-1])]),
         power=np.r_[power, power[-1] * sides**2],
     )
+
+
+def _widths(bands: int) -> list[float]:
+    """The fewer the bands, the broader each is, down to where a feature of the scene may fill just one."""
+    finest = max(c.CHECK_WIDTHS[0] * min(bands / c.FINE_BANDS, 1), c.ONE_BAND)
+    return [finest, *(width for width in c.CHECK_WIDTHS if 2 * finest < width <= bands / 4)]
 
 
 def _tail(sizes: np.ndarray) -> float:

@@ -92,18 +92,20 @@ class Projection:
 def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Array | None) -> Projection:
     """`centred` is (rows, cols, bands), and is repaired in place."""
     xp = namespace(centred)
-    per_limit = asarray_like(centred, 1 / (mixture.core * mixture.limit))
+    per_core, per_limit = (asarray_like(centred, 1 / part) for part in (mixture.core, mixture.limit))
     # The mean size, unlike the mean square, is raised little by a few faults and their echoes.
-    to_loudness = np.minimum(mixture.limit, 1e6)[:, None] * (np.pi / 2) ** 0.5 / mixture.limit.size
-    field = asarray_like(centred, c.FIELD_SIGMAS / np.minimum(mixture.limit, 1e6))
+    to_loudness = np.full((mixture.core.size, 1), (np.pi / 2) ** 0.5 / mixture.core.size)
 
     def screen(spectra: Array) -> tuple[Array, ...]:
         coefficients = subspace.project(spectra)
         discrepancy = subspace.discrepancy(spectra, coefficients)
         rough = roughness(discrepancy)
-        discrepancy *= per_limit
+        discrepancy *= per_core
         size = xp.abs(discrepancy)
-        return coefficients, rough, band_matmul(size, to_loudness)[..., 0], band_max(size), size > field
+        loudness = band_matmul(size, to_loudness)
+        high = size > c.FIELD_SIGMAS * bounded(loudness, 1.0)
+        size *= per_limit
+        return coefficients, rough, loudness[..., 0], band_max(size), high
 
     lost = zeros(centred, (*centred.shape[:2], 2))
     imputed = np.zeros(0, np.intp) if gaps is None else _fill_gaps(subspace, centred, gaps, lost)
@@ -117,7 +119,6 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
     if places.size:
         spectra, holes = take_pixels(centred, places), None if gaps is None else take_pixels(gaps, places)
         flags, filled, discrepancy = by_blocks(partial(find_faults, subspace, mixture), spectra, holes)
-        high &= (loudness < c.FIELD_LOUDNESS)[..., None]
         put_pixels(high, places, take_pixels(high, places) | flags)
         solid = solid_flags(flags, places, high, mixture)
         put_pixels(rough, places, roughness(discrepancy))
