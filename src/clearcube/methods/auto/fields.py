@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from clearcube.engine.arrays import Array, asarray_like
+from clearcube.engine.arrays import Array, asarray_like, namespace
 from clearcube.engine.reductions import band_any
 from clearcube.engine.scatter import take_pixels, update_rows
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture
+from clearcube.methods.auto.prior.patches import cover
 
 
 def solid_flags(flags: Array, places: np.ndarray, high: Array, mixture: FaultMixture) -> Array:
@@ -34,3 +35,11 @@ def solid_flags(flags: Array, places: np.ndarray, high: Array, mixture: FaultMix
     for i, j in ((1, 2), (2, 1)):
         flags &= take_pixels(high, around[:, i, j]) | take_pixels(high, around[:, 4 - i, 4 - j])
     return update_rows(band_any(flags), in_block, (flags,), around, inside)[0]
+
+
+def in_fields(high: Array) -> Array:
+    """(rows, cols): the pixels of the 3 × 3 blocks in which a band is `high`."""
+    tall = high[:-2, ...] & high[1:-1, ...] & high[2:, ...]
+    corners = band_any(tall[:, :-2, :] & tall[:, 1:-1, :] & tall[:, 2:, :])
+    xp = namespace(high)
+    return cover(xp.astype(corners[..., None], xp.int8), 3, 3)[..., 0] > 0

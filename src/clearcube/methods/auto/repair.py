@@ -20,7 +20,7 @@ from clearcube.engine.scatter import pixel_blocks, put_pixels, take_pixels
 from clearcube.engine.threads import by_blocks, parallel_map
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture
-from clearcube.methods.auto.fields import solid_flags
+from clearcube.methods.auto.fields import in_fields, solid_flags
 from clearcube.methods.auto.gaps import filled_in, lost_shares
 from clearcube.methods.auto.pixel_noise import NEIGHBOURS, neighbour_medians, roughness
 from clearcube.methods.auto.rare import settle
@@ -130,6 +130,9 @@ def project(subspace: Subspace, mixture: FaultMixture, centred: Array, gaps: Arr
             put_pixels(whole, places, part)
         repaired = Repaired(places, spectra, faults, rare)
     rough = xp.where(lost[..., 1] > 0.75, xp.nan, rough / bounded(1 - lost[..., 1], 1e-3))
+    if centred.shape[2] < c.MANY_BANDS and min(rough.shape) > 2:
+        # Among few bands, a field in one makes its pixels rough, which must not pass for noise.
+        rough = xp.where(in_fields(high), xp.nan, rough)
     known = bounded(1 - lost[..., 0], c.LEAST_KNOWN)
     struck = np.zeros(known.size, bool)
     struck[imputed] = struck[places] = True
