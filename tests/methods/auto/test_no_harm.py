@@ -130,6 +130,15 @@ def test_such_a_field_stays_near_the_limit_of_faults_and_where_it_is_large(side,
     assert share_kept(field, denoise(with_noise(CLEAN, seed=seed) + field).cube) > 0.85
 
 
+@pytest.mark.parametrize(("bands", "side", "size"), [(16, 4, 15), (16, 8, 15), (16, 4, 40), (30, 8, 5)])
+def test_such_a_field_stays_among_few_bands(bands, side, size):
+    clean = landscape(bands=bands)
+    field = np.zeros_like(clean)
+    field[20 : 20 + side, 30 : 30 + side, bands // 2] = size * SIGMA
+    found = denoise(with_noise(clean) + field).cube - clean
+    assert np.vdot(found, field) > 0.85 * np.vdot(field, field)
+
+
 @pytest.mark.parametrize("xp", [np, array_api_strict])
 @settings(derandomize=True, deadline=None, max_examples=20)
 @given(st.integers(1, 8), st.integers(1, 8), st.integers(0, 99))

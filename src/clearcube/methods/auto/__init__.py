@@ -33,15 +33,14 @@ def fit_auto(sample: Strip, request: Request) -> Model:
     if bands >= c.MANY_BANDS:
         return cube or Unchanged.of(bands, "no noise that can be told from the scene")
     picture = fit_picture(sample, request)
-    if (
-        cube is None
-        or not cube.mixture.judges
-        or bands - cube.subspace.rank < max(bands / 2, c.FEWEST_WITNESSES)
-    ):
+    if cube is None or not cube.mixture.judges or (spare := bands - cube.subspace.rank) < c.SPARE_WITNESSES:
         return picture
-    # Each model's noise includes the scene that it cannot explain.
-    louder = picture.pyramid is not None and np.mean(cube.noise / picture.noise) > c.LOUDER_THAN_PICTURE
-    return picture if louder else cube
+    witnessed = spare >= max(bands / 2, c.FEWEST_WITNESSES)
+    if picture.pyramid is None:
+        return cube if witnessed else picture
+    # Each model's noise includes the scene and the faults that it cannot explain.
+    most = c.LOUDER_THAN_PICTURE if witnessed else 1 / c.LOUDER_THAN_PICTURE
+    return cube if np.mean(cube.noise / picture.noise) <= most else picture
 
 
 METHOD = Method(fit_auto, options=("keep", "steps", "strength", "noise"), halo=c.HALO)
