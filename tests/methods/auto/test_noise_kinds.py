@@ -354,9 +354,8 @@ def test_a_spike_is_repaired_in_a_very_bright_pixel():
 @pytest.mark.parametrize(("bands", "materials"), [(14, 8), (18, 10)])
 def test_hot_values_are_repaired_where_the_scene_fills_most_of_few_bands(bands, materials):
     rng = np.random.default_rng(0)
-    clean = ndimage.gaussian_filter(rng.random((80, 80, materials)), (2, 2, 0)) @ rng.random(
-        (materials, bands)
-    )
+    shares = ndimage.gaussian_filter(rng.random((80, 80, materials)), (2, 2, 0))
+    clean = shares @ rng.random((materials, bands))
     hot = rng.random(clean.shape) < 0.002
     noisy = with_noise(clean, 0.004) + hot * rng.uniform(0.1, 0.4, clean.shape)
     assert rms((denoise(noisy).cube - clean)[hot]) < 0.3 * rms((noisy - clean)[hot])

@@ -258,3 +258,14 @@ def test_any_array_library_gives_the_same_picture(spoilt):
     _, noisy, _, model = spoilt
     found = denoise(array_api_strict.asarray(noisy[:40]), model=model, keep=[1, 0, 0]).cube
     assert rms(np.from_dlpack(found) - denoise(noisy[:40], model=model, keep=[1, 0, 0]).cube) < 1e-4
+
+
+def test_a_dead_line_is_repaired_where_noise_reaches_below_it_and_a_drawn_line_stays():
+    clean = np.dstack([landscape(bands=1, seed=seed) for seed in range(4)])
+    clean[:12] = 0
+    noisy = with_noise(clean)
+    noisy[:, 20, 1], noisy[:, 33, 3], noisy[:, 45] = 0, 0, 0.5
+    result = denoise(noisy)
+    assert result.replaced[:, [20, 33], [1, 3]].all()
+    assert rms((result.cube - clean)[:, [20, 33], [1, 3]]) < 0.3 * rms(clean[:, [20, 33], [1, 3]])
+    assert not result.replaced[:, 45].any()

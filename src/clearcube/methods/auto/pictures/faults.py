@@ -49,7 +49,10 @@ class Faults:
 
         lowest = np.min(values, axis=(0, 1), where=~missing, initial=np.inf)
         tiles = values.reshape(-1, tile_rows, *values.shape[1:])
-        dead = np.any([_dead_lines(tile, lowest).any(axis=(0, 1)) for tile in tiles], axis=0)
+        dead = np.full_like(lowest, np.nan)
+        for level in (_constant_level(np.where(missing, np.nan, values).reshape(tiles.shape)), lowest):
+            found = np.any([_dead_lines(tile, level).any(axis=(0, 1)) for tile in tiles], axis=0)
+            dead[found] = level[found]
 
         detail = (np.clip(values, low, high) - (low + high) / 2)[~missing.any(axis=2)][::3]
         covariance = detail.T @ detail / max(len(detail), 1)
@@ -64,7 +67,7 @@ class Faults:
             _precision(whole),
             bool(impulses),
             ends if impulses and stuck else None,
-            np.where(dead, lowest, np.nan) if dead.any() else None,
+            dead if np.isfinite(dead).any() else None,
         )
 
     @property
@@ -182,6 +185,20 @@ def _dead_lines(values: Array, dead: np.ndarray) -> Array:
                 whole & (window_sums(mirrored(noisy, *reach), *(2 * r + 1 for r in reach)) > 2.5)
             )
     return lines
+
+
+def _constant_level(tiles: np.ndarray) -> np.ndarray:
+    """Each band's usual value on lines that are constant in it, but not in all bands as a drawn line is.
+
+    Noise can reach below the zero of a dead detector, which is then not the band's lowest value.
+    """
+    levels = []
+    for axis in (1, 2):
+        first = tiles.take([0], axis)
+        constant = (tiles == first).all(axis=axis, keepdims=True)
+        constant &= ~constant.all(axis=3, keepdims=True)
+        levels.append(np.where(constant, first, np.nan).reshape(-1, tiles.shape[3]))
+    return np.array([_commonest(band[~np.isnan(band)]) for band in np.vstack(levels).T], tiles.dtype)
 
 
 def _commonest(values: np.ndarray) -> float:
