@@ -15,10 +15,10 @@ def limits(_=None):
 
 
 def test_blas_threads_come_back_after_an_error():
-    before = limits()
+    before = [library["num_threads"] for library in threadpool_info()]
     with pytest.raises(ZeroDivisionError):
         parallel_map(lambda number: 1 / number, [1, 0, 2])
-    assert limits() == before
+    assert [library["num_threads"] for library in threadpool_info()] == before
 
 
 def test_blas_is_held_to_one_thread_whichever_thread_asks():

@@ -15,9 +15,7 @@ MOST_SWEEPS = 8  # real scenes settle in one to seven
 SWEEP_TOLERANCE = 0.06  # relative change of the noise levels, which is worth about 0.02 dB
 FRESH_CHANGE = 0.2  # the same, after which the kind of noise between bands is decided again
 FAST_SETTLING = 1 / 3  # ratio of two sweeps' changes, under which the fit is seen to settle
-FEW_FAULTS = (
-    0.01  # share of the values imputed, under which a third sweep gains a few hundredths of a decibel
-)
+FEW_FAULTS = 0.01  # share of the values imputed, under which a third sweep gains hundredths of a decibel
 LOUD_FLAWS = 0.05  # σ²; fainter stripes and faults neither hide that kind nor bend the subspace
 WILD = 8.0  # spreads; a value beyond is trusted only once other bands predict it
 WHOLE_SHARE = 0.75  # of the pixels; if so many have no gap, the start needs no others

@@ -8,6 +8,7 @@ from clearcube.engine.scatter import take_pixels, update_rows
 from clearcube.methods.auto import constants as c
 from clearcube.methods.auto.faults import FaultMixture
 from clearcube.methods.auto.prior.patches import cover
+from clearcube.methods.auto.sensor import filled_blocks
 
 
 def solid_flags(flags: Array, places: np.ndarray, high: Array, mixture: FaultMixture) -> Array:
@@ -39,7 +40,5 @@ def solid_flags(flags: Array, places: np.ndarray, high: Array, mixture: FaultMix
 
 def in_fields(high: Array) -> Array:
     """(rows, cols): the pixels of the 3 × 3 blocks in which a band is `high`."""
-    tall = high[:-2, ...] & high[1:-1, ...] & high[2:, ...]
-    corners = band_any(tall[:, :-2, :] & tall[:, 1:-1, :] & tall[:, 2:, :])
-    xp = namespace(high)
+    xp, corners = namespace(high), band_any(filled_blocks(filled_blocks(high)))
     return cover(xp.astype(corners[..., None], xp.int8), 3, 3)[..., 0] > 0

@@ -51,8 +51,9 @@ class Faults:
         tiles = values.reshape(-1, tile_rows, *values.shape[1:])
         dead = np.full_like(lowest, np.nan)
         for level in (_constant_level(np.where(missing, np.nan, values).reshape(tiles.shape)), lowest):
-            found = np.any([_dead_lines(tile, level).any(axis=(0, 1)) for tile in tiles], axis=0)
-            dead[found] = level[found]
+            if np.isfinite(level).any():
+                found = np.any([_dead_lines(tile, level).any(axis=(0, 1)) for tile in tiles], axis=0)
+                dead[found] = level[found]
 
         detail = (np.clip(values, low, high) - (low + high) / 2)[~missing.any(axis=2)][::3]
         covariance = detail.T @ detail / max(len(detail), 1)

@@ -50,9 +50,9 @@ def learn_classes(
     values = np.maximum(values[:components], noise)
     probes = whiten.T @ vectors[:, :components] / np.sqrt(values)
     points = patches @ probes - mean @ probes
+    batches = parallel_map(_products, np.array_split(points.T, -(-len(points) // size), axis=1))
 
     # The start: each patch joins the nearest of a few, at a distance that tempers the strongest components.
-    batches = parallel_map(_products, np.array_split(points.T, -(-len(points) // size), axis=1))
     start = points[: batches[0].shape[1]] * values**c.START_POWER
     nearest = (start @ start[:count].T - np.vecdot(start[:count], start[:count]) / 2).argmax(axis=1)
     shares = (nearest == np.arange(count)[:, None]).astype(np.float32)
